@@ -1,0 +1,93 @@
+"""Safe reading and writing: no pickle, no overwriting, no half-written files."""
+
+import contextlib
+import csv
+import math
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from trisl_jax.errors import UserError
+
+PathLike = str | os.PathLike[str]
+
+MAX_ARRAY_BYTES = 8 * 2**30
+"""The most that one file may unpack to in memory."""
+
+
+def refuse_existing(path: PathLike) -> None:
+    """Raises if writing to `path` would destroy something."""
+    if os.path.lexists(path):
+        raise UserError(f"{path} already exists. Choose another name, or delete it first.")
+
+
+@contextlib.contextmanager
+def atomic_path(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yields a scratch path of the same name, which becomes `path` if the block succeeds."""
+    path = Path(path)
+    if not overwrite:
+        refuse_existing(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
+
+
+def check_size(path: PathLike, claimed_bytes: int) -> None:
+    """Refuses a file by the size that its header claims, before any of it is unpacked."""
+    if claimed_bytes > MAX_ARRAY_BYTES:
+        raise UserError(
+            f"{path} unpacks to {claimed_bytes / 2**30:.1f} GiB, and the limit is "
+            f"{MAX_ARRAY_BYTES / 2**30:.0f} GiB. Split it into several files."
+        )
+
+
+def _claimed_bytes(archive: zipfile.ZipFile, name: str) -> int:
+    with archive.open(name) as member:
+        if np.lib.format.read_magic(member) == (1, 0):
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(member)
+    return math.prod(shape) * dtype.itemsize
+
+
+def read_npz(path: PathLike) -> dict[str, np.ndarray]:
+    """Every array of an `.npz` file, by name."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, sum(_claimed_bytes(archive, name) for name in archive.namelist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise UserError(
+            f"{path} is not a readable .npz file ({error}). Save it again with numpy.savez, "
+            "as plain arrays of numbers or strings: pickled objects are never loaded."
+        ) from error
+
+
+def write_npz(path: PathLike, arrays: Mapping[str, Any]) -> None:
+    """Writes a new `.npz` file."""
+    with atomic_path(path) as scratch, scratch.open("wb") as stream:
+        np.savez(stream, allow_pickle=False, **arrays)
+
+
+def _as_text(cell: Any) -> Any:
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula else cell
+
+
+def write_csv(stream: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Writes rows under the union of their keys. Text that looks like a formula stays text."""
+    rows = list(rows)
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(map(_as_text, header))
+    writer.writerows([_as_text(row.get(key)) for key in header] for row in rows)
