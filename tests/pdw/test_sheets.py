@@ -63,8 +63,9 @@ def test_epoch_nanoseconds_stay_exact_beside_a_missing_cell(read):
     assert train.pdw[0, 0] == 1.001
 
 
-def test_a_lone_column_with_decimal_commas(read):
-    (train,) = read("TOA (ms)\n0,5\n1,25\n")
+@pytest.mark.parametrize("body", ["0.5\n1.25\n", "0,5\n1,25\n"])
+def test_a_lone_column(read, body):
+    (train,) = read("Time of Arrival (ms)\n" + body)
     assert train.pdw[0, 0] == 750
 
 

@@ -109,7 +109,9 @@ def _separator(lines: Sequence[str]) -> str:
     filled = [line for line in lines if line.strip()]
     body = filled[len(filled) // 2 :]
     marks = (mark for mark in ";\t|," if 2 * sum(mark in line for line in body) > len(body))
-    return next(marks, " ")
+    # A lone column needs no mark, and spaces would break up a header such as "Time of Arrival".
+    is_lone = 2 * sum(len(line.split()) == 1 for line in body) > len(body)
+    return next(marks, ";" if is_lone else " ")
 
 
 def _ragged(line: int | str, width: int) -> UserError:
