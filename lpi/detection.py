@@ -13,7 +13,7 @@ import scipy
 from jaxtyping import Float, Inexact
 
 from lpi import interference
-from lpi.noise_floor import FRAME, HOP, STEADY_SAMPLES, Floor, measure_floor
+from lpi.noise_floor import FRAME, HOP, Floor, measure_floor
 from lpi.recordings import Recording, array_recording
 from lpi.records import MIN_SAMPLES, Pulse
 
@@ -32,8 +32,9 @@ _EDGE_ERROR = 1024
 
 _RIDGE_FRAMES = 5
 _RIDGE_AMPLITUDE = 1.8
-_EXCESS_AMPLITUDE = 1.25
-_PULSE_COST = 3.0
+_EXCESS_DEVIATIONS = 2.2
+_EXCESS_WEIGHT = 0.5
+_PULSE_COST = 4.0
 _GAP_NATS = 20.0
 _EDGE_STEP = 4
 
@@ -61,7 +62,7 @@ def scan(recording: Recording) -> Iterator[Pulse]:
     for pulse in _scan_blocks(recording):
         is_silent = False
         yield pulse
-    if is_silent and recording.length >= STEADY_SAMPLES:
+    if is_silent and recording.length >= MIN_SAMPLES:
         for start, stop in windows(0, recording.length):
             iq = recording.read(start, stop)
             if interference.is_carrier(iq / _peak(iq)):
@@ -176,7 +177,7 @@ def _scores(floor: Floor) -> Float[np.ndarray, " frames"]:
         floor.whitened, np.full(_RIDGE_FRAMES, 1 / _RIDGE_FRAMES), axis=0, mode="constant"
     )
     ridge = np.sqrt(held.max(axis=1)) - _RIDGE_AMPLITUDE
-    return np.maximum(ridge, 2 * (np.sqrt(floor.excess) - _EXCESS_AMPLITUDE))
+    return np.maximum(ridge, _EXCESS_WEIGHT * (floor.excess - _EXCESS_DEVIATIONS))
 
 
 def _cut(span: Span, x: np.ndarray, floor: Floor) -> list[Span]:
@@ -185,7 +186,7 @@ def _cut(span: Span, x: np.ndarray, floor: Floor) -> list[Span]:
     noise = np.median(floor.power[min(start // HOP, len(floor.power) - 1) : stop // HOP + 1])
     power = np.abs(x[start:stop]) ** 2 / noise
     # Expecting less than the span's own SNR keeps a fade from passing for a gap.
-    snr = min((power.mean() - 1) / 2, 2)
+    snr = min((np.quantile(scipy.ndimage.uniform_filter1d(power, FRAME), 0.8) - 1) / 2, 2)
     if snr < 0.25:
         return [span]
     nats = floor.independent * (power * snr / (1 + snr) - np.log1p(snr))

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from jaxtyping import Bool, Inexact
 
-from lpi.noise_floor import spectrogram
+from lpi.noise_floor import FRAME, spectrogram
 
 Samples = Inexact[np.ndarray, " samples"]
 Mask = Bool[np.ndarray, " samples"]
@@ -16,6 +16,7 @@ Mask = Bool[np.ndarray, " samples"]
 _MAX_TONES = 6
 _TRACKING_SAMPLES = 1024
 _NOTCH_FRAME = 512
+_SURROUNDING_BINS = 49
 
 
 def cancel_tones(x: Samples, quiet: Mask) -> Samples:
@@ -39,7 +40,7 @@ def notch_bands(x: Samples, quiet: Mask) -> Samples:
     if is_quiet.sum() < 8:
         return x
     spectrum = np.median(spectrogram(x, _NOTCH_FRAME)[is_quiet], axis=0)
-    surroundings = scipy.ndimage.median_filter(spectrum, _NOTCH_FRAME // 4 + 1, mode="wrap")
+    surroundings = scipy.ndimage.median_filter(spectrum, _SURROUNDING_BINS, mode="wrap")
     is_occupied = spectrum > 10 * surroundings
     if not is_occupied.any():
         return x
@@ -51,14 +52,20 @@ def notch_bands(x: Samples, quiet: Mask) -> Samples:
 
 
 def is_carrier(x: Samples) -> bool:
-    """Whether a narrow signal of constant envelope, other than DC, is as strong as the noise."""
+    """Whether a narrow signal of constant envelope, other than DC, stands out of the noise."""
+    if len(x) < 2 * FRAME:
+        return False
     x = x - x.mean()
-    spectrum = spectrogram(x).mean(axis=0)
+    spectrum = spectrogram(x).mean(axis=0, dtype=float)
     if spectrum.max() <= 4 * np.median(spectrum):
         return False
-    # Gaussian noise of any colour gives a ratio of 1; a tone of equal power brings it to 0.75.
+    # Gaussian noise of any colour has a steadiness of 0, give or take 2/√n for n independent
+    # samples. A tone of equal power brings it to 0.25.
     power = _envelope_power(x)
-    return bool(power.var() < 0.85 * power.mean() ** 2)
+    steadiness = 1 - power.var() / power.mean() ** 2
+    independent = len(x) * spectrum.mean() ** 2 / np.mean(spectrum**2)
+    needed = min(9 / np.sqrt(independent), max(0.15, 9 / np.sqrt(len(x))))
+    return bool(steadiness > needed)
 
 
 def is_one_signal(x: Samples, quiet: Mask) -> bool:
@@ -96,8 +103,13 @@ def _strongest_tone(x: Samples, quiet: Mask) -> Samples | None:
     allowed = 0.01 * np.mean(np.abs(phasors) ** 2) + 8 * noise / _TRACKING_SAMPLES
     if np.mean(np.abs(np.diff(phasors)) ** 2) > allowed:
         return None
+    # The median forgets any pulse that crossed the tone and was too weak to be marked.
+    real, imag = (
+        scipy.ndimage.median_filter(part, 5, mode="nearest")
+        for part in (phasors.real, phasors.imag)
+    )
     every_time = np.arange(len(x))
-    tone = np.interp(every_time, centres, phasors) * _oscillator(every_time, frequency)
+    tone = np.interp(every_time, centres, real + 1j * imag) * _oscillator(every_time, frequency)
     if np.isrealobj(x):
         tone = tone.real * (2 if frequency else 1)
     return tone.astype(x.dtype)

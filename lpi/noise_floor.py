@@ -9,13 +9,12 @@ from jaxtyping import Float, Inexact
 FRAME = 64
 HOP = FRAME // 2
 
-STEADY_SAMPLES = 4096
-"""In a shorter recording, a steady tone cannot be told from a pulse that fills it."""
-
+# In a shorter recording, a steady tone cannot be told from a pulse that fills it.
+_STEADY_SAMPLES = 4096
 _COLOUR_BINS = 15
 _LEVEL_FRAMES = 513
 _STOPBAND = 1e-3
-_DYNAMIC_RANGE = 1e-8
+_LEAST_NOISE = 1e-9
 
 
 class Floor(NamedTuple):
@@ -24,7 +23,7 @@ class Floor(NamedTuple):
     whitened: Float[np.ndarray, "frames bins"]
     """Power over the noise's mean power, so 1 on average in noise."""
     excess: Float[np.ndarray, " frames"]
-    """The mean of `whitened` over the receiver's passband."""
+    """How far the passband's amplitude is above the noise's, in standard deviations."""
     power: Float[np.ndarray, " frames"]
     """The noise's power in one sample, without narrowband interferers."""
     independent: float
@@ -42,28 +41,40 @@ def spectrogram(
 
 
 def measure_floor(x: Inexact[np.ndarray, " samples"]) -> Floor:
-    """Estimates the noise from the recording itself, pulses and all."""
+    """Estimates the noise from the recording itself, pulses and all. Its peak must be near 1."""
     is_complex = np.iscomplexobj(x)
     power = spectrogram(np.pad(x, (0, max(FRAME - len(x), 0))))
     if not is_complex:
-        # These two bins have one degree of freedom, so a tail twice as long as the others.
-        power[:, [0, -1]] /= 2
-    power += _DYNAMIC_RANGE * power.max()
+        # The two end bins are not exponential, and their neighbours see what they see.
+        power = power[:, 1:-1]
+    power += _LEAST_NOISE
 
     smooth = scipy.ndimage.median_filter(
         _mean_from_quantile(power, 0.3), _COLOUR_BINS, mode="wrap" if is_complex else "mirror"
     )
-    colour = smooth
-    if len(x) >= STEADY_SAMPLES:
-        colour = np.maximum(smooth, _mean_from_quantile(power, 0.1))
+    steady = _mean_from_quantile(power, 0.1) if len(x) >= _STEADY_SAMPLES else smooth
     # A deep stopband holds only leakage, whose bins rise and fall together.
     stopband = _STOPBAND * np.quantile(smooth, 0.9)
     passband = smooth > stopband
-    relative = power / np.maximum(colour, stopband)
-    level = _level(relative[:, passband])
-    whitened = relative / level[:, None]
-    independent = smooth.mean() ** 2 / np.mean(smooth**2) * (1 if is_complex else 0.5)
-    return Floor(whitened, whitened[:, passband].mean(axis=1), level * smooth.mean(), independent)
+    colour = np.maximum(np.maximum(smooth, steady), stopband)
+    relative = (power / colour)[:, passband]
+    level = _level(relative)
+    # A narrow band fades too slowly to average out over frames, so it needs more headroom.
+    headroom = 2 * np.maximum(steady - 1.5 * smooth, 0)
+    return Floor(
+        whitened=power / (colour + headroom) / level[:, None],
+        excess=_excess(relative.mean(axis=1) / level, bins=passband.sum()),
+        power=level * smooth.mean(),
+        independent=smooth.mean() ** 2 / np.mean(smooth**2) * (1 if is_complex else 0.5),
+    )
+
+
+def _excess(energy: Float[np.ndarray, " frames"], bins: int) -> Float[np.ndarray, " frames"]:
+    # The Hann window makes about two bins move together, and the root halves the spread.
+    deviations = (np.sqrt(energy) - 1) * np.sqrt(2 * bins)
+    # Where more move together it shows in the lower tail, which pulses leave alone.
+    low, high = np.quantile(deviations, (0.02, 0.2))
+    return deviations / np.clip((high - low) / 1.1, 1, 4)
 
 
 def _mean_from_quantile(power: np.ndarray, share: float) -> np.ndarray:

@@ -38,7 +38,7 @@ class Layout(NamedTuple):
         """The bytes from one sample of a channel to its next."""
         return self.component.itemsize * (1 + self.is_complex) * self.channels
 
-    def count(self, size: int, path: Path) -> int:
+    def length(self, size: int, path: Path) -> int:
         """How many samples of each channel `size` bytes hold."""
         if size < 0 or size % self.stride:
             raise UserError(
@@ -86,7 +86,7 @@ def layout_of(datatype: str, path: Path, channels: int = 1) -> Layout:
 
 def raw_recording(path: Path, datatype: str, sample_rate_hz: float | None) -> Recording:
     layout, data = layout_of(datatype, path), file_bytes(path)
-    length = layout.count(data.size, path)
+    length = layout.length(data.size, path)
     check_length(path, length)
 
     def read(start: int, stop: int) -> np.ndarray:

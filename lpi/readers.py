@@ -71,7 +71,9 @@ def as_pulses(
     if isinstance(data, str | os.PathLike):
         yield from read_pulses(data, sample_rate_hz=sample_rate_hz, datatype=datatype)
     elif isinstance(data, Pulse):
-        (checked,) = _array_pulses(np.ravel(data.iq), data.sample_rate_hz)
+        if np.ndim(data.iq) != 1:
+            raise UserError(f"A Pulse has samples of shape {np.shape(data.iq)}. Give it one row.")
+        (checked,) = _array_pulses(np.asarray(data.iq), data.sample_rate_hz)
         yield data._replace(iq=checked.iq)
     elif hasattr(data, "columns"):
         yield from _array_pulses(_frame_samples(data), sample_rate_hz)

@@ -147,7 +147,7 @@ def _pair_in(names: Iterable[str], path: Path) -> list[str]:
 def _captures(metadata: dict[str, Any], layout: Layout, size: int, path: Path) -> list[_Capture]:
     info, captures = metadata["global"], metadata.get("captures") or [{}]
     headers = list(itertools.accumulate(int(c.get("core:header_bytes", 0)) for c in captures))
-    length = layout.count(size - headers[-1] - int(info.get("core:trailing_bytes", 0)), path)
+    length = layout.length(size - headers[-1] - int(info.get("core:trailing_bytes", 0)), path)
     check_length(path, length)
     later = [int(c["core:sample_start"]) - info.get("core:offset", 0) for c in captures[1:]]
     edges = [0, *later, length]

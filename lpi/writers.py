@@ -128,7 +128,8 @@ def _describe(
 ) -> tuple[dict[str, Any], list[Any], Path | None]:
     """A recording's global fields and captures, and the file of its bare samples if it has one."""
     if isinstance(source, Sigmf):
-        dropped = ("core:dataset", "core:metadata_only", "core:collection")
+        dropped = ["core:dataset", "core:metadata_only", "core:collection"]
+        dropped += ["core:recorder"] if source.is_batch else []
         info = {k: v for k, v in source.metadata["global"].items() if k not in dropped}
         info["core:sample_rate"] = source.recordings[0].sample_rate_hz
         return info, source.metadata.get("captures", []), source.data_path
