@@ -5,17 +5,18 @@ Memory maps are opened anew for each slice, because the pages of an open one sta
 
 import contextlib
 import functools
+import itertools
 import math
 import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import scipy
 
-from lpi.recordings import Stored
+from lpi.recordings import Stored, check_length
 from trisl_jax.errors import UserError
 from trisl_jax.files import check_size, read_npz
 
@@ -114,21 +115,28 @@ def text_arrays(path: Path) -> dict[str, Stored]:
         "UTF-8 with decimal points. For a table of pulse descriptors use `trisl pdw`."
     )
     try:
-        with path.open(encoding="utf-8-sig") as lines, warnings.catch_warnings(action="ignore"):
-            header = lines.readline().lower()
-            delimiter = next((mark for mark in ";,\t" if mark in header), None)
-            names = [name.strip('" \n') for name in header.split(delimiter)]
-            if {"i", "q"} <= set(names):
-                columns = (names.index("i"), names.index("q"))
-                pairs = np.loadtxt(lines, delimiter=delimiter, usecols=columns, quotechar='"')
-                return {"samples": Stored.of(pairs)}
-            lines.seek(0)
-            values = np.loadtxt(lines, comments=("#", "%"), ndmin=2)
+        with path.open(encoding="utf-8-sig") as stream, warnings.catch_warnings(action="ignore"):
+            values = _parse_text(stream)
     except ValueError as error:
-        raise UserError(f"{path} is not text of samples ({str(error)[:100]}). {remedy}") from error
+        cause = str(error)[:100].rstrip(".")
+        raise UserError(f"{path} is not text of samples ({cause}). {remedy}") from error
+    check_length(path, len(values))
+    return {"samples": Stored.of(values)}
+
+
+def _parse_text(stream: TextIO) -> np.ndarray:
+    # A comment needs its space, or a spreadsheet's #DIV/0! would vanish and shift the samples.
+    lines = (line for line in stream if line.strip(",; \t\n#") and line[:2] not in ("# ", "% "))
+    first = next(lines, "")
+    delimiter = next((mark for mark in ";,\t" if mark in first), None)
+    names = [name.strip('" \n') for name in first.lower().split(delimiter)]
+    if {"i", "q"} <= set(names):
+        columns = (names.index("i"), names.index("q"))
+        return np.loadtxt(lines, comments=None, delimiter=delimiter, usecols=columns, quotechar='"')
+    values = np.loadtxt(itertools.chain([first], lines), comments=None, ndmin=2)
     if values.shape[1] != 1:
-        raise UserError(f"{path} has {values.shape[1]} unnamed columns. {remedy}")
-    return {"samples": Stored.of(values[:, 0])}
+        raise ValueError(f"it has {values.shape[1]} unnamed columns")
+    return values[:, 0]
 
 
 def _is_pair(dtype: np.dtype) -> bool:

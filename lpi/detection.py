@@ -30,6 +30,8 @@ _LOOK_BACK = 2**13
 _LOOK_AHEAD = WINDOW_SAMPLES + 2**14
 _EDGE_ERROR = 1024
 
+# In white noise a frame's ridge has an amplitude of 1.53 ± 0.13, so scores drift down there.
+# The cost of a pulse sets the false-alarm rate: benchmarks/detection.py measures it.
 _RIDGE_FRAMES = 5
 _RIDGE_AMPLITUDE = 1.8
 _EXCESS_DEVIATIONS = 2.2

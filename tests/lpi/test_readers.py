@@ -287,6 +287,7 @@ def test_bad_arrays_are_refused(data, message):
         ("a.bin", IQ.tofile, "--datatype"),
         ("a.npz", lambda path: np.savez(path, pdw=np.ones((4, 50, 3))), "trisl pdw"),
         ("a.csv", lambda path: path.write_text("toa,rf\n1,2\n"), "trisl pdw"),
+        ("a.csv", lambda path: path.write_text("I,Q\n,\n#DIV/0!,2\n"), "#DIV/0!"),
         ("a.txt", lambda path: np.savetxt(path, PAIRS), "2 unnamed columns"),
         ("a.npz", lambda path: np.savez(path, a=IQ, b=IQ), "the name `iq`"),
         ("a.npz", lambda path: np.savez(path, iq=ROWS, label=["a"]), "one label a pulse"),
