@@ -29,7 +29,7 @@ SNRS_DB = (0, -8, -10)
 # VmHWM, unlike ru_maxrss, is not inherited from this process.
 PEAK_MEMORY = """
 import sys
-from lpi.readers import read_pulses
+from lpi.io.readers import read_pulses
 count = sum(1 for _ in read_pulses(sys.argv[1], sample_rate_hz=2e8))
 print(count, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """

@@ -13,8 +13,8 @@ import scipy
 from jaxtyping import Float, Inexact
 
 from lpi import interference
+from lpi.io.recordings import Recording, array_recording
 from lpi.noise_floor import FRAME, HOP, Floor, measure_floor
-from lpi.recordings import Recording, array_recording
 from lpi.records import MIN_SAMPLES, Pulse
 
 Span = tuple[int, int]

@@ -79,7 +79,8 @@ def write_npz(path: PathLike, arrays: Mapping[str, Any]) -> None:
         np.savez(stream, allow_pickle=False, **arrays)
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
+    """A CSV cell that a spreadsheet will not run as a formula."""
     is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if is_formula else cell
 
@@ -89,5 +90,5 @@ def write_csv(stream: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
     rows = list(rows)
     header = list(dict.fromkeys(key for row in rows for key in row))
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_as_text, header))
-    writer.writerows([_as_text(row.get(key)) for key in header] for row in rows)
+    writer.writerow(map(as_text, header))
+    writer.writerows([as_text(row.get(key)) for key in header] for row in rows)

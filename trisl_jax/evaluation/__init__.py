@@ -1,0 +1,1 @@
+"""Sweeps, metrics, calibration and plots. Nothing here knows about radar."""

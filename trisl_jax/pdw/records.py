@@ -7,6 +7,8 @@ from jaxtyping import Float
 
 PARAMETERS = ("pri", "rf", "pw")
 UNITS = ("us", "MHz", "us")
+MIN_PULSES = 32
+"""A shorter train is answered `unknown`."""
 
 
 class PulseTrain(NamedTuple):

@@ -1,0 +1,1 @@
+"""The trainer and the saved-model format. Nothing here knows about radar."""

@@ -1,0 +1,34 @@
+"""The published recipe: MSST, db4, PCA and a self-training SVM, on the fixed nine.
+
+    trisl lpi train --config=paper --workdir=runs/paper    # one model, at data.snr_db
+    trisl lpi sweep --config=paper                         # a model for each SNR
+
+The paper leaves the window, squeezes, image size, kernel and C open. docs/papers.md says how
+they were chosen, and docs/results.md has the figures.
+"""
+
+from ml_collections import ConfigDict
+
+NINE = ("CW", "LFM", "NLFM", "4FSK", "BPSK", "QPSK", "BPSK/LFM", "FSK/LFM", "FSK/BPSK")
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    config.track, config.recipe = "lpi", "paper"
+    config.seed = 0
+
+    config.data = {
+        "classes": NINE,
+        "fixed": True,
+        "channel": False,
+        "snr_db": (-10.0,),  # Several make a mix.
+        "labelled": 200,  # For each class.
+        "unlabelled": 200,
+    }
+    config.image = {"window_length": 256, "n_fft": 256, "squeezes": 2, "hop": 16, "rows": 64}
+    config.components = 1800
+    config.svm = {"kernel": "rbf", "C": 1.0, "max_rounds": 10}
+
+    config.simulate = {"labelled": 20, "unlabelled": 0}
+    config.sweep = {"snr_db": tuple(float(snr) for snr in range(-14, 11, 2)), "per_class": 200}
+    return config

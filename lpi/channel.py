@@ -1,0 +1,48 @@
+"""What happens to a pulse between the radar and the samples. The pulse has unit power."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Complex, PRNGKeyArray
+
+Record = Complex[Array, " samples"]
+
+
+def add_noise(key: PRNGKeyArray, x: Record, snr_db: ArrayLike) -> Record:
+    """Complex white noise. SNR is the pulse's power while on, over that of the whole band."""
+    return x + 10 ** (-jnp.asarray(snr_db) / 20) * jax.random.normal(key, x.shape, jnp.complex64)
+
+
+def multipath(key: PRNGKeyArray, x: Record, sample_rate_hz: float) -> Record:
+    """A direct path and two Rayleigh echoes, 6 and 10 dB down and 10 to 150 ns late.
+
+    The result keeps the pulse's energy, so that an SNR set afterwards is the one received.
+    """
+    gain_key, delay_key = jax.random.split(key)
+    gains = jax.random.normal(gain_key, (2,), jnp.complex64) * 10 ** (jnp.array([-6, -10]) / 20)
+    delays = jax.random.uniform(delay_key, (2,), minval=10e-9, maxval=150e-9) * sample_rate_hz
+    late = jnp.arange(len(x))[None] - jnp.round(delays).astype(int)[:, None]
+    y = x + jnp.sum(gains[:, None] * jnp.where(late >= 0, x[late], 0), axis=0)
+    return y * jnp.linalg.norm(x) / jnp.linalg.norm(y)
+
+
+def offset_carrier(key: PRNGKeyArray, x: Record, sample_rate_hz: float) -> Record:
+    """A carrier offset within ±2 MHz."""
+    offset_hz = jax.random.uniform(key, minval=-2e6, maxval=2e6)
+    return x * jnp.exp(2j * jnp.pi * offset_hz / sample_rate_hz * jnp.arange(len(x)))
+
+
+def quantise(x: Record, bits: int = 8, headroom: float = 4.0) -> Record:
+    """An ADC whose full scale is `headroom` times the RMS."""
+    top = 2 ** (bits - 1)
+    step = headroom * jnp.sqrt(jnp.mean(jnp.abs(x) ** 2)) / top
+    i, q = (jnp.clip(jnp.round(part / step), -top, top - 1) * step for part in (x.real, x.imag))
+    return jax.lax.complex(i, q)
+
+
+def through_channel(
+    key: PRNGKeyArray, x: Record, snr_db: ArrayLike, sample_rate_hz: float
+) -> Record:
+    """Multipath, carrier offset, noise and quantisation: a simulation of a bench test."""
+    keys = jax.random.split(key, 3)
+    x = offset_carrier(keys[1], multipath(keys[0], x, sample_rate_hz), sample_rate_hz)
+    return quantise(add_noise(keys[2], x, snr_db))

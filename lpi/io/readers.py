@@ -1,0 +1,163 @@
+"""Pulses from files, folders and arrays. Every reader streams, so errors come as it is read."""
+
+import heapq
+import itertools
+import logging
+import numbers
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lpi import detection
+from lpi.io.batches import Batch, batch_pulses, is_label_file
+from lpi.io.containers import open_file
+from lpi.io.recordings import ARRAY_NAME, Recording, Stored, check_length, choose_rate, to_samples
+from lpi.io.sigmf_files import DATA, META, Sigmf
+from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
+from trisl_jax.errors import UserError
+from trisl_jax.files import PathLike
+from trisl_jax.folders import UNLABELLED_FOLDERS, labelled_files
+
+
+def read_pulses(
+    path: PathLike, *, sample_rate_hz: float | None = None, datatype: str | None = None
+) -> Iterator[Pulse]:
+    """The rows of a batch file, or the pulses detected in a recording, in time order.
+
+    Args:
+        path: Any container that docs/iq-files.md lists.
+        sample_rate_hz: For a file that states none. It overrides one that does, with a warning.
+        datatype: For a raw file whose extension does not say: cf32, ci16, ci8, cu8, rf32, ...
+    """
+    path = Path(path)
+    source = open_file(path, sample_rate_hz, datatype)
+    if isinstance(source, Batch):
+        yield from batch_pulses(source, path)
+    elif isinstance(source, Sigmf) and source.is_batch:
+        yield from _annotated(source)
+    else:
+        for _, channels in itertools.groupby(_recordings(source), lambda run: run.offset):
+            yield from heapq.merge(*map(detection.scan, channels), key=lambda pulse: pulse.offset)
+
+
+def read_labelled(
+    path: PathLike, *, sample_rate_hz: float | None = None, datatype: str | None = None
+) -> Iterator[Pulse]:
+    """The pulses of a file or a folder, with their labels, in a fixed order.
+
+    A class's sub-folder labels all that is in it, and `unlabelled/` nothing. Any other file
+    keeps the labels it holds, if it has any.
+    """
+    for file, label in labelled_files(path):
+        if file != Path(path) and _is_companion(file):
+            continue
+        folders = file.relative_to(path).parts[:-1]
+        is_relabelled = bool(label or (folders and folders[0].lower() in UNLABELLED_FOLDERS))
+        for pulse in _examples(file, sample_rate_hz, datatype):
+            yield pulse._replace(label=label) if is_relabelled else pulse
+
+
+def as_pulses(
+    data: Any, *, sample_rate_hz: float | None = None, datatype: str | None = None
+) -> Iterator[Pulse]:
+    """Pulses from a path, a `Pulse`, an array, a frame with columns I and Q, or many of these.
+
+    An array is (samples,) for one pulse or (n, samples) for a batch, and may have a last axis
+    for I and Q. It is not searched: for a recording in memory, use `detection.find_pulses`.
+    """
+    if isinstance(data, str | os.PathLike):
+        yield from read_pulses(data, sample_rate_hz=sample_rate_hz, datatype=datatype)
+    elif isinstance(data, Pulse):
+        if np.ndim(data.iq) != 1:
+            raise UserError(f"A Pulse has samples of shape {np.shape(data.iq)}. Give it one row.")
+        (checked,) = _array_pulses(np.asarray(data.iq), data.sample_rate_hz)
+        yield data._replace(iq=checked.iq)
+    elif hasattr(data, "columns"):
+        yield from _array_pulses(_frame_samples(data), sample_rate_hz)
+    elif hasattr(data, "__array__") or (
+        isinstance(data, list | tuple) and data and isinstance(data[0], numbers.Number)
+    ):
+        yield from _array_pulses(np.asarray(data), sample_rate_hz)
+    elif isinstance(data, Iterable):
+        for item in data:
+            yield from as_pulses(item, sample_rate_hz=sample_rate_hz, datatype=datatype)
+    else:
+        raise UserError(f"A {type(data).__name__} holds no pulses. Give a path or an array.")
+
+
+def _array_pulses(array: np.ndarray, sample_rate_hz: float | None) -> Iterator[Pulse]:
+    rate_hz = choose_rate(ARRAY_NAME, None, sample_rate_hz)
+    if array.ndim == 1 or (array.shape[1:] == (2,) and np.isrealobj(array)):
+        check_length(ARRAY_NAME, len(array))
+        if len(array) > MAX_SAMPLES:
+            raise UserError(
+                f"{ARRAY_NAME} has {len(array):,} samples, and a pulse has at most "
+                f"{MAX_SAMPLES:,}. Search a recording with lpi.detection.find_pulses."
+            )
+        array = array[None]
+    return batch_pulses(Batch(Stored.of(array), rate_hz), ARRAY_NAME)
+
+
+def _frame_samples(frame: Any) -> np.ndarray:
+    columns = {str(name).strip().upper(): name for name in frame.columns}
+    if not {"I", "Q"} <= columns.keys():
+        raise UserError(
+            f"The frame has the columns {list(frame.columns)}. Name the samples' columns I and Q."
+        )
+    i, q = (to_samples(np.asarray(frame[columns[part]]), "The frame") for part in "IQ")
+    return i + 1j * q
+
+
+def _recordings(source: Recording | Sigmf) -> list[Recording]:
+    return source.recordings if isinstance(source, Sigmf) else [source]
+
+
+def _is_companion(path: Path) -> bool:
+    """Whether a file in a folder is read through another one."""
+    return (path.suffix == DATA and path.with_suffix(META).exists()) or is_label_file(path)
+
+
+def _examples(path: Path, sample_rate_hz: float | None, datatype: str | None) -> Iterator[Pulse]:
+    source = open_file(path, sample_rate_hz, datatype)
+    if isinstance(source, Batch):
+        yield from batch_pulses(source, path)
+    elif isinstance(source, Sigmf) and (
+        source.is_batch or any(annotation.label for annotation in source.annotations)
+    ):
+        yield from _annotated(source)
+    else:
+        for recording in _recordings(source):
+            yield from _detected_or_whole(recording)
+
+
+def _detected_or_whole(recording: Recording) -> Iterator[Pulse]:
+    """A short file is an example even if its pulse is too weak to detect."""
+    pulses = detection.scan(recording)
+    if first := next(pulses, None):
+        yield first
+        yield from pulses
+    elif MIN_SAMPLES <= recording.length <= detection.WINDOW_SAMPLES:
+        yield recording.pulse(recording.read(0, recording.length), 0)
+    else:
+        logging.getLogger(__name__).warning("No pulse was found in %s.", recording.name)
+
+
+def _annotated(source: Sigmf) -> Iterator[Pulse]:
+    """The annotated samples as they are, on each channel that the annotation applies to."""
+    for annotation, recording in itertools.product(source.annotations, source.recordings):
+        start = annotation.start - recording.offset
+        if not 0 <= start < recording.length or annotation.channel not in (None, recording.channel):
+            continue
+        stop = recording.length
+        if annotation.stop is not None:
+            stop = min(annotation.stop - recording.offset, stop)
+        if source.is_batch:
+            yield recording._replace(name="").pulse(
+                recording.read(start, stop), start, annotation.label
+            )
+            continue
+        for low, high in detection.windows(*detection.widen(start, stop, recording.length)):
+            yield recording.pulse(recording.read(low, high), low, annotation.label)

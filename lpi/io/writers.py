@@ -1,0 +1,174 @@
+"""Pulses and results as new files. A write is atomic and never replaces a file."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Inexact
+
+import trisl_jax
+from lpi.io.batches import Batch
+from lpi.io.containers import open_file, raw_datatype
+from lpi.io.recordings import Recording
+from lpi.io.sigmf_files import BATCH_RECORDER, CHANNEL_KEY, DATA, META, Sigmf
+from trisl_jax.errors import UserError
+from trisl_jax.files import PathLike, atomic_path, refuse_existing, write_csv, write_npz
+
+Record = Mapping[str, Any]
+"""What `predict` says of one pulse."""
+
+_EXTENSION = {"name": "trisl", "version": "1.0.0", "optional": True}
+_EXTRA_FIELDS = ("closest", "confidence", "chirp_rate_hz_per_s", "snr_db")
+
+
+def write_pulses(
+    path: PathLike,
+    iq: Inexact[np.ndarray, "n samples"],
+    sample_rate_hz: float,
+    labels: Sequence[str] | np.ndarray,
+) -> None:
+    """Writes a batch `.npz`, or a SigMF pair with the rows end to end and each one annotated."""
+    path, iq, labels = Path(path), np.asarray(iq), np.asarray(labels, str)
+    if iq.ndim != 2 or labels.shape != iq.shape[:1]:
+        raise UserError(
+            f"{path} needs samples of shape (n, samples) and n labels, "
+            f"not {iq.shape} and {labels.shape}."
+        )
+    iq = np.ascontiguousarray(iq, "<c8" if np.iscomplexobj(iq) else "<f4")
+    if path.suffix == ".npz":
+        write_npz(path, {"iq": iq, "sample_rate": float(sample_rate_hz), "label": labels})
+    elif path.suffix in (META, DATA):
+        _write_pair(path, iq, float(sample_rate_hz), labels.tolist())
+    else:
+        raise UserError(f"{path} is not a format for pulses. End its name in .npz or {META}.")
+
+
+def write_annotations(
+    path: PathLike,
+    source_path: PathLike,
+    records: Iterable[Record],
+    *,
+    sample_rate_hz: float | None = None,
+    datatype: str | None = None,
+) -> None:
+    """Writes results as a new `.sigmf-meta` file that describes the recording at `source_path`.
+
+    SigMF can only point at a raw or `.sigmf-data` file in the same folder. For any other
+    source, the new file is marked `core:metadata_only`.
+    """
+    path, source_path = Path(path), Path(source_path)
+    if path.suffix != META:
+        raise UserError(f"{path} is not a name for SigMF annotations. End it in {META}.")
+    refuse_existing(path)
+    source = open_file(source_path, sample_rate_hz, datatype)
+    if isinstance(source, Batch):
+        raise UserError(
+            f"{source_path} is a batch of separate pulses, with no timeline to annotate. "
+            "Use --format=csv or --format=json."
+        )
+    info, captures, data_path = _describe(source, source_path, datatype)
+    if data_path is not None and data_path.parent.resolve() == path.parent.resolve():
+        info["core:dataset"] = data_path.name
+    else:
+        info["core:metadata_only"] = True
+    others = [known for known in info.get("core:extensions", []) if known != _EXTENSION]
+    info |= {"core:extensions": [*others, _EXTENSION], "trisl:source": source_path.name}
+    annotations = [_annotation(record, info) for record in records]
+    annotations.sort(key=lambda annotation: annotation["core:sample_start"])
+    _write_metadata(path, info, captures, annotations)
+
+
+def write_pdw_table(path: PathLike, records: Iterable[Record]) -> None:
+    """Writes results as a CSV table of pulse descriptors, which `trisl pdw predict` reads.
+
+    RF is left out unless every centre is positive, which a baseband recording's need not be.
+    Several channels are told apart by a `sensor` column.
+    """
+    records = sorted(records, key=lambda record: record["start_s"])
+    if not records:
+        raise UserError(f"There are no pulses to write to {path}. Check the recording.")
+    has_rf = all((record["center_hz"] or 0) > 0 for record in records)
+    has_channels = len({record.get("channel", 0) for record in records}) > 1
+    rows = [
+        {
+            "toa_us": round(record["start_s"] * 1e6, 6),
+            **({"rf_mhz": round(record["center_hz"] / 1e6, 9)} if has_rf else {}),
+            "pw_us": round(record["width_s"] * 1e6, 6),
+            "waveform": record["label"],
+            **({"sensor": record["channel"]} if has_channels else {}),
+        }
+        for record in records
+    ]
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(stream, rows)
+
+
+def _write_pair(path: Path, iq: np.ndarray, sample_rate_hz: float, labels: list[str]) -> None:
+    info = {
+        "core:datatype": "cf32_le" if np.iscomplexobj(iq) else "rf32_le",
+        "core:sample_rate": sample_rate_hz,
+        "core:recorder": BATCH_RECORDER,
+        "core:sha512": hashlib.sha512(iq.data).hexdigest(),
+    }
+    annotations = [
+        {"core:sample_start": row * iq.shape[1], "core:sample_count": iq.shape[1]}
+        | ({"core:label": label} if label else {})
+        for row, label in enumerate(labels)
+    ]
+    refuse_existing(path.with_suffix(META))
+    with atomic_path(path.with_suffix(DATA)) as scratch:
+        iq.tofile(scratch)
+        _write_metadata(path.with_suffix(META), info, [{"core:sample_start": 0}], annotations)
+
+
+def _describe(
+    source: Recording | Sigmf, path: Path, datatype: str | None
+) -> tuple[dict[str, Any], list[Any], Path | None]:
+    """A recording's global fields and captures, and the file of its bare samples if it has one."""
+    if isinstance(source, Sigmf):
+        dropped = ["core:dataset", "core:metadata_only", "core:collection"]
+        dropped += ["core:recorder"] if source.is_batch else []
+        info = {k: v for k, v in source.metadata["global"].items() if k not in dropped}
+        info["core:sample_rate"] = source.recordings[0].sample_rate_hz
+        return info, source.metadata.get("captures", []), source.data_path
+    stored = raw_datatype(path, datatype)
+    decoded = "cf32_le" if np.iscomplexobj(source.read(0, 1)) else "rf32_le"
+    info = {"core:datatype": stored or decoded, "core:sample_rate": source.sample_rate_hz}
+    tuning = {"core:frequency": source.tuned_hz} if source.tuned_hz else {}
+    return info, [{"core:sample_start": 0, **tuning}], path if stored else None
+
+
+def _annotation(record: Record, info: Mapping[str, Any]) -> dict[str, Any]:
+    rate_hz = info["core:sample_rate"]
+    annotation = {
+        "core:sample_start": info.get("core:offset", 0) + round(record["start_s"] * rate_hz),
+        "core:sample_count": round(record["width_s"] * rate_hz),
+        "core:label": record["label"],
+        "core:generator": f"trisl-jax {trisl_jax.__version__}",
+        CHANNEL_KEY: int(record.get("channel", 0)),
+        **{f"trisl:{key}": record[key] for key in _EXTRA_FIELDS if record.get(key) is not None},
+    }
+    if record.get("center_hz") is not None and record.get("bandwidth_hz") is not None:
+        annotation["core:freq_lower_edge"] = record["center_hz"] - record["bandwidth_hz"] / 2
+        annotation["core:freq_upper_edge"] = record["center_hz"] + record["bandwidth_hz"] / 2
+    return annotation
+
+
+def _write_metadata(
+    path: Path, info: dict[str, Any], captures: list[Any], annotations: list[Any]
+) -> None:
+    import jsonschema
+    import sigmf
+
+    metadata = sigmf.SigMFFile({"global": info, "captures": captures, "annotations": annotations})
+    try:
+        metadata.validate()
+    except jsonschema.ValidationError as error:
+        raise UserError(
+            f"{path} would not be valid SigMF ({error.message[:100]}). "
+            "Check the recording's own metadata with sigmf_validate."
+        ) from error
+    with atomic_path(path) as scratch:
+        scratch.write_text(metadata.dumps() + "\n", encoding="utf-8")

@@ -1,0 +1,26 @@
+"""Accuracy, its interval, confusion and calibration error."""
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+
+def wilson_interval(right: int, count: int, z: float = 1.959964) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    centre = (right + z**2 / 2) / (count + z**2)
+    half = z * np.sqrt(right * (count - right) / count + z**2 / 4) / (count + z**2)
+    return float(max(centre - half, 0)), float(min(centre + half, 1))
+
+
+def confusion(
+    truth: Int[np.ndarray, "*n"], guess: Int[np.ndarray, "*n"], classes: int
+) -> Int[np.ndarray, "true guessed"]:
+    pairs = truth.ravel() * classes + guess.ravel()
+    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+
+
+def calibration_error(
+    confidence: Float[np.ndarray, "*n"], right: Bool[np.ndarray, "*n"], bins: int = 15
+) -> float:
+    """The expected gap between confidence and accuracy, over bins of equal width."""
+    place = np.minimum((confidence.ravel() * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(place, (confidence - right).ravel())).sum() / right.size)

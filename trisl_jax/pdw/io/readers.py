@@ -1,0 +1,118 @@
+"""Pulse trains from files, folders, DataFrames and arrays.
+
+`columns` maps a role (toa, pri, rf, pw, emitter, sensor, label) to a header, a 0-based index, or ""
+for none. `units` maps toa, pri, rf or pw to a unit. Both override a table's headers.
+
+The modules that need pandas are imported late: it takes longer to load than a batch takes to read.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trisl_jax.errors import UserError
+from trisl_jax.files import PathLike, read_npz
+from trisl_jax.folders import labelled_files
+from trisl_jax.pdw.io import batches
+from trisl_jax.pdw.io.columns import Options, check_options
+from trisl_jax.pdw.records import PulseTrain
+
+ByRole = Mapping[str, str] | None
+
+
+def read_trains(
+    path: PathLike, *, columns: ByRole = None, units: ByRole = None
+) -> list[PulseTrain]:
+    """The trains in a file: one for each row of a batch, or emitter, sensor and label of a table.
+
+    Raises:
+        UserError: naming the file, the cause and the remedy.
+    """
+    return _read_file(Path(path), check_options(columns, units))
+
+
+def read_labelled(
+    path: PathLike, *, columns: ByRole = None, units: ByRole = None
+) -> Iterator[PulseTrain]:
+    """The trains of a file, or of a folder with a sub-folder for each class, a file at a time.
+
+    A label that changes along one emitter splits it into runs that share a recording. A sub-folder
+    overrides the labels inside its files, and `unlabelled/` clears them.
+    """
+    options = check_options(columns, units)
+    for file, folder_label in labelled_files(path):
+        in_sub_folder = Path(path) not in (file, file.parent)
+        for train in _read_file(file, options, runs=True):
+            yield train._replace(label=folder_label) if in_sub_folder else train
+
+
+def as_trains(data: Any, *, columns: ByRole = None, units: ByRole = None) -> list[PulseTrain]:
+    """The trains in a path, a DataFrame, an array, a `PulseTrain`, or a list of these.
+
+    An array is (pulses, 3) or (n, pulses, 3), of PRI, RF and PW, where an all-NaN column is absent.
+    With `columns`, a two-dimensional array is a table instead.
+    """
+    return _convert(data, check_options(columns, units), "data")
+
+
+@contextlib.contextmanager
+def _naming(source: Path | str) -> Iterator[None]:
+    """Puts the source at the head of every message."""
+    try:
+        yield
+    except UserError as error:
+        if str(error).startswith(f"{source} "):
+            raise
+        raise UserError(f"{source}: {error}") from error
+    except OSError as error:
+        raise UserError(f"{source}: {error.strerror}. Check the path and its rights.") from error
+
+
+def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[PulseTrain]:
+    with _naming(path):
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Check the path.")
+        if not path.is_file():
+            raise UserError(f"{path} is a folder or a stream, not a file. Name a file instead.")
+        if path.stat().st_size == 0:
+            raise UserError(f"{path} is empty. Copy or export it again.")
+        arrays = read_npz(path) if path.suffix.lower() == ".npz" else None
+        if arrays and "pdw" in arrays and not arrays["pdw"].dtype.names:
+            if options.columns or options.units:
+                raise UserError("a batch file has fixed columns. Leave out --columns and --units.")
+            return batches.from_batch(arrays)
+
+        from trisl_jax.pdw.io.containers import from_arrays, read_table
+        from trisl_jax.pdw.io.tables import to_trains
+
+        frame = read_table(path, options) if arrays is None else from_arrays(arrays, options)
+        return to_trains(frame, options, str(path), runs=runs)
+
+
+def _convert(data: Any, options: Options, name: str) -> list[PulseTrain]:
+    if isinstance(data, str | os.PathLike):
+        return _read_file(Path(data), options)
+    if isinstance(data, list | tuple) and not isinstance(data, PulseTrain) and data:
+        parts = (_convert(item, options, f"{name}[{i}]") for i, item in enumerate(data))
+        return [train for part in parts for train in part]
+    with _naming(name):
+        if isinstance(data, PulseTrain):
+            pdw = batches.check_pdw(np.asarray(data.pdw)[None], allow_absent=True)
+            return [data._replace(pdw=pdw[0])]
+        if not hasattr(data, "shape"):
+            raise UserError(
+                f"{data!r:.40} holds no pulses. Give a path, a DataFrame, a PulseTrain, an array "
+                "of shape (pulses, 3) or (n, pulses, 3), or a list of these."
+            )
+        if not hasattr(data, "columns") and not options.columns:
+            return batches.from_array(np.asarray(data), options.units)
+
+        from trisl_jax.pdw.io.containers import from_arrays
+        from trisl_jax.pdw.io.tables import to_trains
+
+        frame = data if hasattr(data, "columns") else from_arrays({"": np.asarray(data)}, options)
+        return to_trains(frame, options, name)

@@ -1,0 +1,143 @@
+"""From a saved model and trains to class probabilities."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+from jaxtyping import Bool, Float
+
+from trisl_jax.errors import UserError
+from trisl_jax.evaluation.calibration import softmax
+from trisl_jax.evaluation.decisions import Decisions
+from trisl_jax.files import PathLike
+from trisl_jax.nn import STARSN, Classifier
+from trisl_jax.pdw.network import PulseNet
+from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
+from trisl_jax.pdw.windows import BLANK, Outputs, Pdw, as_input, has_parameters, run_windows
+from trisl_jax.training import saved
+from trisl_jax.training.saved import Model
+from trisl_jax.training.step import DEVICES
+
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+def load(model: PathLike | Model = "modulations") -> Model:
+    """A `train` workdir, or a shipped model: `modulations` or `modes`."""
+    return saved.load(model, track="pdw", shipped=SHIPPED)
+
+
+def names_kinds(model: Model) -> bool:
+    """Whether the model names a kind for each parameter, and not one class for the train."""
+    return model.config["recipe"] == "modulations"
+
+
+def build_network(config: Mapping[str, Any], classes: int) -> nn.Module:
+    options = config["network"]
+    if config["recipe"] == "paper":
+        encoder = STARSN(tuple(options["widths"]), axis_name=DEVICES)
+        return Classifier(encoder, classes, options["projection"])
+    if config["recipe"] == "modulations":
+        return PulseNet(classes + 1, options["width"], per_parameter=True)  # One more: mixed.
+    return PulseNet(classes, options["width"])
+
+
+def check_train(train: PulseTrain, parameters: Sequence[bool], *, needs_units: bool) -> None:
+    """Raises if a model that learnt from these parameters cannot read the train."""
+    where = f"{train.recording}: " if train.recording else ""
+    for name, needed, has, unit in zip(
+        PARAMETERS, parameters, has_parameters(train.pdw), train.units, strict=True
+    ):
+        if needed and not has and len(train.pdw) > 1:
+            raise UserError(
+                f"{where}the model needs {name.upper()}, and the data has none. Name its column "
+                "with --columns, or use --model=modulations, which takes what there is."
+            )
+        if needs_units and has and unit is None:
+            raise UserError(
+                f"{where}the `paper` recipe reads absolute values, and {name.upper()} has no "
+                "unit. State the units, as in --units=toa=us,rf=MHz,pw=us."
+            )
+
+
+def check_trains(model: Model, trains: Sequence[PulseTrain]) -> None:
+    """Raises if the model cannot read one of the trains."""
+    parameters = model.fitted.get("parameters", [False] * 3)
+    for train in trains:
+        check_train(train, parameters, needs_units=model.config["recipe"] == "paper")
+
+
+def standardise(x: Pdw, fitted: Mapping[str, Any]) -> Pdw:
+    """Equation 22."""
+    return ((x - fitted["mean"]) / fitted["deviation"]).astype(np.float32)
+
+
+def outputs(
+    model: Model, xs: Sequence[Pdw], fields: tuple[str, ...] = ("logits",)
+) -> list[Outputs]:
+    """The network's outputs on each window of each train, as `as_input` leaves it."""
+    network, variables = build_network(model.config, len(model.classes)), model.arrays["network"]
+    xs = [np.where(model.fitted.get("parameters", True), x, BLANK) for x in xs]
+    if model.config["recipe"] != "paper":
+        return run_windows(network, variables, xs, fields=fields)
+
+    def window(row: int) -> int:
+        """The trained length, or else a power of two: STARSN has no mask for padding."""
+        pulses = max(len(xs[row]), MIN_PULSES)
+        return (
+            model.fitted["pulses"]
+            if pulses >= model.fitted["pulses"]
+            else 2 ** int(np.log2(pulses))
+        )
+
+    found: dict[int, Outputs] = {}
+    for size, group in itertools.groupby(sorted(range(len(xs)), key=window), window):
+        rows = list(group)
+        inputs = [standardise(xs[row], model.fitted) for row in rows]
+        found |= zip(rows, run_windows(network, variables, inputs, window=size), strict=True)
+    return [found[row] for row in range(len(xs))]
+
+
+def pooled_logits(found: Sequence[Outputs]) -> Float[np.ndarray, "n *parts classes"]:
+    return np.stack([windows["logits"].mean(axis=0) for windows in found])
+
+
+def kind_probabilities(model: Model, xs: Sequence[Pdw]) -> Float[np.ndarray, "n 3 kinds+1"]:
+    """What a `modulations` model makes of each parameter. The last class is a mixture."""
+    return softmax(pooled_logits(outputs(model, xs)), model.fitted["temperature"])
+
+
+def familiarity(model: Model, xs: Sequence[Pdw], closest: np.ndarray) -> Float[np.ndarray, " n"]:
+    """The chance that the least usual parameter is of a kind that its closest class has shown.
+
+    A classifier never learns the differences that its own classes do not need, so this comes
+    from the copy of `modulations` that a calibrated model carries.
+    """
+    gate = Model(**model.fitted["gate"], arrays={"network": model.arrays["gate"]})
+    usual = np.sum(kind_probabilities(gate, xs) * model.arrays["usual_kinds"][closest], axis=-1)
+    return usual[:, model.fitted["parameters"]].min(axis=-1)
+
+
+def decide_kinds(
+    model: Model, logits: Float[np.ndarray, "n 3 kinds+1"], present: Bool[np.ndarray, "n 3"]
+) -> Decisions:
+    """Kinds for each parameter, `unknown` where the train seems to hold several emitters."""
+    mixed = np.sum(softmax(logits, model.fitted["temperature"])[..., -1] * present, axis=1)
+    single = mixed < 0.5 * present.sum(axis=1)
+    return Decisions(softmax(logits[..., :-1], model.fitted["temperature"]), single)
+
+
+def recognise(model: Model, pdws: Sequence[Pdw] | np.ndarray) -> Decisions:
+    """The class probabilities of each train, and whether the model knows it."""
+    xs = [as_input(pdw) for pdw in pdws]
+    logits = pooled_logits(outputs(model, xs))
+    if names_kinds(model):
+        probabilities, known = decide_kinds(model, logits, np.stack([*map(has_parameters, pdws)]))
+    else:
+        probabilities = softmax(logits, model.fitted.get("temperature", 1.0))
+        known = np.ones(len(xs), bool)
+        if "gate" in model.fitted:
+            known = familiarity(model, xs, logits.argmax(-1)) >= model.fitted["least_familiarity"]
+    return Decisions(probabilities, known & (np.array([len(x) for x in xs]) >= MIN_PULSES))

@@ -1,0 +1,124 @@
+"""Seeded pulse trains of the benchmark's emitters."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
+
+from trisl_jax.errors import UserError
+from trisl_jax.pdw import impairments, patterns
+from trisl_jax.pdw.impairments import Train
+
+
+class Scene(NamedTuple):
+    """The emitters' ranges and the receiver's errors."""
+
+    pri_us: tuple[float, float] = (20.0, 50.0)
+    rf_mhz: tuple[float, float] = (4000.0, 5500.0)
+    pw_us: tuple[float, float] = (1.0, 8.0)
+    pri_error: float = 0.01
+    rf_error_mhz: float = 5.0
+    pw_error: float = 0.01
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The lowest and the highest (PRI, RF, PW)."""
+        return np.array([self.pri_us, self.rf_mhz, self.pw_us], np.float32).T
+
+
+BENCHMARK = Scene()
+
+
+def kind_table(modes: Mapping[str, Sequence[str]]) -> Int[np.ndarray, "modes 3"]:
+    """A table of named (PRI, RF, PW) kinds, as indices into `KINDS`."""
+    for name, kinds in modes.items():
+        if len(kinds) != 3 or not set(kinds) <= set(patterns.KINDS):
+            raise UserError(
+                f"Mode {name} is {kinds}. Give three kinds, for PRI, RF and PW, from: "
+                f"{', '.join(patterns.KINDS)}."
+            )
+    return np.array([[patterns.KINDS.index(kind) for kind in kinds] for kinds in modes.values()])
+
+
+def emit(
+    key: PRNGKeyArray,
+    kinds: Int[Array, " 3"],
+    pulses: int,
+    *,
+    scene: Scene = BENCHMARK,
+    emitter_key: PRNGKeyArray | None = None,
+) -> Train:
+    """A complete train with measurement error. An `emitter_key` fixes all but phase and error."""
+    own_key, render_key, error_key = jax.random.split(key, 3)
+    keys = jax.random.split(own_key if emitter_key is None else emitter_key, 3)
+    emitter = jax.vmap(patterns.draw_pattern)(keys, jnp.asarray(kinds), *scene.bounds)
+    pri, rf, pw = jax.vmap(lambda k, p: patterns.render(k, p, pulses))(
+        jax.random.split(render_key, 3), emitter
+    )
+    error = jax.random.uniform(error_key, (3, pulses), minval=-1)
+    pri, pw = pri * (1 + scene.pri_error * error[0]), pw * (1 + scene.pw_error * error[2])
+    return jnp.stack([pri, rf + scene.rf_error_mhz * error[1], pw], axis=-1)
+
+
+def simulate_train(
+    key: PRNGKeyArray,
+    kinds: Int[Array, " 3"],
+    *,
+    pulses: int,
+    missing: ArrayLike = 0.0,
+    false: ArrayLike = 0.0,
+    max_missing: float = 0.8,
+    scene: Scene = BENCHMARK,
+    emitter_key: PRNGKeyArray | None = None,
+) -> Train:
+    """One train of `pulses` pulses, counted after loss and false pulses.
+
+    `missing` and `false` may be traced, as under `vmap`. `max_missing` is static: it sets how
+    many pulses are emitted, so that enough survive.
+    """
+    if isinstance(missing, float):
+        max_missing = missing
+    spare = 8 * math.sqrt(pulses * max_missing) + 16
+    keys = jax.random.split(key, 3)
+    emitted = math.ceil((pulses + spare) / (1 - max_missing))
+    pdw = emit(keys[0], kinds, emitted, scene=scene, emitter_key=emitter_key)
+    train = impairments.drop_pulses(keys[1], pdw, ratio=missing)
+    low, high = jnp.asarray(scene.bounds[:, 1:])
+    return impairments.add_false_pulses(
+        keys[2], train, ratio=false, low=low, high=high, pulses=pulses
+    ).pdw
+
+
+class Modes(NamedTuple):
+    """A set of work modes: what a config's `data` describes."""
+
+    names: tuple[str, ...]
+    kinds: Int[np.ndarray, "modes 3"]
+    scene: Scene = BENCHMARK
+    emitter_seed: int | None = None
+    """If given, each mode has one fixed emitter; if not, every sequence draws its own."""
+
+    @classmethod
+    def from_config(cls, data: Mapping[str, Any]) -> "Modes":
+        for name, bounds in data["scene"].items():
+            if name in ("pri_us", "rf_mhz", "pw_us") and (
+                len(bounds) != 2 or bounds[0] >= bounds[1]
+            ):
+                raise UserError(f"data.scene.{name} is {bounds}. Give a low and a high value.")
+        seed = data["emitter_seed"] if data["fixed"] else None
+        return cls(tuple(data["modes"]), kind_table(data["modes"]), Scene(**data["scene"]), seed)
+
+    def simulate(self, key: PRNGKeyArray, label: Int[Array, ""], **options: Any) -> Train:
+        """One train of mode number `label`. The options are those of `simulate_train`."""
+        if self.emitter_seed is not None:
+            options["emitter_key"] = jax.random.fold_in(jax.random.key(self.emitter_seed), label)
+        return simulate_train(key, jnp.asarray(self.kinds)[label], scene=self.scene, **options)
+
+    def simulator(self, pulses: int, *, max_missing: float) -> Callable[..., Train]:
+        """`simulate` with its static options set, ready for a sweep."""
+        return functools.partial(self.simulate, pulses=pulses, max_missing=max_missing)

@@ -1,0 +1,182 @@
+"""Training a pulse-train model with the shared trainer, then calibrating it."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from trisl_jax.batching import in_chunks
+from trisl_jax.draws import key_for
+from trisl_jax.errors import UserError
+from trisl_jax.evaluation import calibration
+from trisl_jax.files import PathLike
+from trisl_jax.pdw import recogniser, views
+from trisl_jax.pdw.corpus import Corpus, gather, simulated_trains
+from trisl_jax.pdw.features import WINDOW
+from trisl_jax.pdw.io import readers
+from trisl_jax.pdw.patterns import KINDS
+from trisl_jax.pdw.records import PulseTrain
+from trisl_jax.pdw.windows import BLANK, padded
+from trisl_jax.training import loop, saved, settings
+from trisl_jax.training.labels import Sampler
+from trisl_jax.training.saved import Model
+from trisl_jax.training.step import Batch
+
+CALIBRATION_VIEWS = 1024
+
+
+def _crop(
+    corpus: Corpus, rng: np.random.Generator, row: int, pulses: int, least: int
+) -> np.ndarray:
+    """Up to `pulses` pulses from a random start that leaves at least `least`."""
+    x = corpus.train(row)
+    start = rng.integers(max(len(x) - least, 0) + 1)
+    return np.where(corpus.parameters, x[start : start + pulses], BLANK)
+
+
+def _normalisation(corpus: Corpus, rows: np.ndarray) -> dict[str, Any]:
+    """The mean and deviation of equation 22, from training data alone."""
+    count = np.diff(corpus.starts)[rows].sum()
+    mean = sum(corpus.train(row).sum(axis=0, dtype=float) for row in rows) / count
+    variance = sum(np.square(corpus.train(row) - mean).sum(axis=0) for row in rows) / count
+    return {"mean": mean, "deviation": np.where(variance > 0, np.sqrt(variance), 1)}
+
+
+def _batches(
+    config: Mapping[str, Any], corpus: Corpus, rows: np.ndarray, fitted: Mapping[str, Any]
+) -> Callable[[int], Batch]:
+    sampler = Sampler(corpus.labels, rows)
+
+    def example(rng: np.random.Generator, row: int) -> np.ndarray:
+        if config["recipe"] != "paper":
+            return padded(_crop(corpus, rng, row, config["crop"], WINDOW), config["crop"])
+        # STARSN has no mask for padding, so a short train repeats.
+        x = _crop(corpus, rng, row, fitted["pulses"], fitted["pulses"])
+        return np.resize(recogniser.standardise(x, fitted), (fitted["pulses"], 3))
+
+    def batch(step: int) -> Batch:
+        rng = np.random.default_rng([config["seed"], step])
+        return {
+            stream: {"x": np.stack([example(rng, r) for r in drawn]), "label": corpus.labels[drawn]}
+            for stream, drawn in sampler.draw(rng, config["batch"]).items()
+        }
+
+    return batch
+
+
+def _impaired(corpus: Corpus, rows: np.ndarray, seed: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Views of the held-out trains from clean to heavily impaired, and their labels."""
+    rng, key = np.random.default_rng([seed, 0, 1]), key_for(seed, "calibration")
+    rows = np.resize(rng.permutation(rows), CALIBRATION_VIEWS)
+    crops = np.stack([padded(_crop(corpus, rng, r, 3 * WINDOW, WINDOW), 3 * WINDOW) for r in rows])
+    view = functools.partial(views.physical, missing=0.7, false=0.6, cut=0.1)
+    draw = jax.jit(jax.vmap(lambda row, x: view(jax.random.fold_in(key, row), x)["x"]))
+    seen = in_chunks(draw, np.arange(len(rows)), crops, size=64)
+    usable = seen[:, 0, 0] > 0
+    return [x[x[:, 0] > 0] for x in seen[usable]], corpus.labels[rows[usable]]
+
+
+def _with_gate(model: Model, corpus: Corpus, rows: np.ndarray) -> Model:
+    """Adds `modulations`, and the kinds that it finds in each class's labelled trains."""
+    gate = recogniser.load(recogniser.SHIPPED / "modulations")
+    shares = []
+    for label in range(len(corpus.classes)):
+        own = rows[corpus.labels[rows] == label][:64]
+        xs = [np.where(corpus.parameters, corpus.train(r)[: 2 * WINDOW], BLANK) for r in own]
+        shares.append(recogniser.kind_probabilities(gate, xs).mean(axis=0))
+    # A kind counts in full once a class shows it one time in ten.
+    usual = np.minimum(np.stack(shares) / 0.1, 1).astype(np.float32) ** 2
+    header = {"config": gate.config, "classes": gate.classes, "fitted": gate.fitted}
+    return model._replace(
+        fitted={**model.fitted, "gate": header},
+        arrays={**model.arrays, "gate": gate.arrays["network"], "usual_kinds": usual},
+    )
+
+
+def _calibrate(model: Model, corpus: Corpus, held: np.ndarray) -> Model:
+    xs, labels = _impaired(
+        corpus, np.flatnonzero(held & (corpus.labels >= 0)), model.config["seed"]
+    )
+    logits = recogniser.pooled_logits(recogniser.outputs(model, xs))
+    model = _with_gate(model, corpus, np.flatnonzero(~held))
+    familiar = recogniser.familiarity(model, xs, logits.argmax(axis=-1))
+    fitted = {
+        "calibrated": True,
+        "temperature": calibration.fit_temperature(logits, labels),
+        "least_familiarity": min(float(np.quantile(familiar, 0.03)), 0.5),
+    }
+    return model._replace(fitted={**model.fitted, **fitted})
+
+
+def _with_units(trains: Iterable[PulseTrain]) -> Iterator[PulseTrain]:
+    for train in trains:
+        recogniser.check_train(train, [False] * 3, needs_units=True)
+        yield train
+
+
+def _train_classifier(
+    config: Mapping[str, Any], workdir: Path, trains: Iterable[PulseTrain], source: str
+) -> Model:
+    is_paper = config["recipe"] == "paper"
+    corpus = gather(_with_units(trains) if is_paper else trains, source)
+    if not corpus.parameters.any():
+        raise UserError(f"The trains of {source} have no parameter in common. Check --columns.")
+    held = calibration.hold_out(
+        corpus.labels, corpus.recordings, config["validation"], config["seed"]
+    )
+    rows = np.flatnonzero(~held)
+    fitted = {"parameters": corpus.parameters.tolist(), "calibrated": False}
+    if is_paper:
+        pulses = min(config["crop"], int(np.diff(corpus.starts).max()))
+        fitted |= {"pulses": pulses, **_normalisation(corpus, rows)}
+    network = recogniser.build_network(config, len(corpus.classes))
+    batches = _batches(config, corpus, rows, fitted)
+    variables = loop.train_network(network, batches, config, workdir, data_digest=corpus.digest)
+    model = Model(config, corpus.classes, fitted, {"network": variables})
+    return _calibrate(model, corpus, held) if held.any() else model
+
+
+def _train_modulations(config: Mapping[str, Any], workdir: Path) -> Model:
+    network = recogniser.build_network(config, len(KINDS))
+    variables = loop.train_network(network, loop.blank_batches(config["batch"]), config, workdir)
+    model = Model(config, KINDS, {}, {"network": variables})
+    key = key_for(config["seed"], "calibration")
+    fresh = loop.simulated_examples(config, "wide", key, 2 * CALIBRATION_VIEWS)
+    logits = recogniser.pooled_logits(recogniser.outputs(model, list(fresh["x"])))
+    present = fresh["label"] >= 0
+    temperature = calibration.fit_temperature(logits[present], fresh["label"][present])
+    return model._replace(fitted={"calibrated": True, "temperature": temperature})
+
+
+def labelled_trains(data: Any, **options: Any) -> tuple[Iterable[PulseTrain], str]:
+    """The trains in a file, a folder or memory, and a name for them in messages."""
+    if isinstance(data, str | Path):
+        return readers.read_labelled(data, **options), str(data)
+    return readers.as_trains(data, **options), "The data"
+
+
+def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:
+    """Trains a model and saves it in `workdir`. The same call resumes an interrupted run.
+
+    Args:
+        config: From `trisl_jax.configs.load("pdw", ...)`.
+        data: A labelled file or folder, a DataFrame with a label column, or `PulseTrain`s.
+            Without it, the config's modes are simulated.
+        options: `columns` and `units`, as for `read_trains`.
+    """
+    config, workdir = settings.resolve(config, "pdw"), Path(workdir)
+    if config["recipe"] == "modulations":
+        if data is not None:
+            raise UserError("`modulations` simulates its own data. Use --config=default for yours.")
+        model = _train_modulations(config, workdir)
+    elif data is None:
+        sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
+        trains = simulated_trains(config, "train", **sizes)
+        model = _train_classifier(config, workdir, trains, "config.data")
+    else:
+        model = _train_classifier(config, workdir, *labelled_trains(data, **options))
+    saved.save(model, workdir, overwrite=True)
+    return recogniser.load(workdir)

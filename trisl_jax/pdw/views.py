@@ -1,0 +1,85 @@
+"""Views of a pulse train: the paper's masks, and views that really drop and insert pulses."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from trisl_jax.draws import Draws
+from trisl_jax.pdw import impairments
+from trisl_jax.pdw.features import WINDOW
+from trisl_jax.pdw.impairments import Train
+from trisl_jax.pdw.records import MIN_PULSES
+
+Trains = Float[Array, "... pulses features"]
+
+
+def tail_mask(x: Trains, *, ratio: float) -> Trains:
+    """Equation 3: zeroes the last ⌊pulses · ratio⌋ pulses."""
+    pulses = x.shape[-2]
+    # The allowance keeps 100 · 0.29 from rounding down to 28.
+    floor = math.floor if isinstance(ratio, float) else jnp.floor
+    masked = jnp.arange(pulses) >= pulses - floor(pulses * ratio + 1e-9)
+    return jnp.where(jnp.broadcast_to(masked[:, None], x.shape), 0, x)
+
+
+def timestamp_mask(key: PRNGKeyArray, x: Trains, *, probability: float) -> Trains:
+    """Equation 4: zeroes each pulse with the given probability."""
+    return jnp.where(jax.random.bernoulli(key, probability, (*x.shape[:-1], 1)), 0, x)
+
+
+def masked(key: PRNGKeyArray, x: Trains, *, ratio: float = 0.0, probability: float = 0.0) -> Trains:
+    """Either mask, both or neither."""
+    x = timestamp_mask(key, x, probability=probability) if probability else x
+    return tail_mask(x, ratio=ratio) if ratio else x
+
+
+def false_range(draw: Draws, x: Train) -> tuple[Float[Array, " 2"], Float[Array, " 2"]]:
+    """A random band of RF and PW around a train's own, for false pulses to fill."""
+    present = x[:, :1] > 0
+    low = jnp.min(jnp.where(present, x[:, 1:], jnp.inf), axis=0)
+    high = jnp.max(x[:, 1:], axis=0)
+    reach = jnp.array([0.35, 2.0]) * jnp.minimum(draw.log_uniform(0.05, 8.0), 1)
+    below, above = (jnp.exp(reach * draw.uniform(count=2)) for _ in range(2))
+    return jnp.minimum(low, high) / below, high * above
+
+
+def as_recorded(draw: Draws, train: impairments.Received, *, cut: float) -> dict[str, Array]:
+    """The last step of a physical view: its length, and which interval a row carries.
+
+    Tables give the time to the next pulse or the time since the last, so views give both.
+    With probability `cut` the train is cut short.
+    """
+    x, source = train
+    row = jnp.arange(len(x))
+    since_last = draw.chance(0.5) & jnp.any(x[:, 1:] > 0)
+    pri = jnp.where(since_last, x[jnp.maximum(row - 1, 0), 0], x[:, 0])
+    length = jnp.where(draw.chance(cut), draw.integer(MIN_PULSES, len(x)), len(x))
+    present = (row < length) & (x[:, 0] > 0)
+    return {
+        "x": jnp.where(present[:, None], x.at[:, 0].set(pri), 0),
+        "source": jnp.where(present, source, -1),
+    }
+
+
+def physical(
+    key: PRNGKeyArray,
+    x: Train,
+    *,
+    pulses: int = WINDOW,
+    missing: float = 0.0,
+    false: ArrayLike = 0.0,
+    cut: float = 0.0,
+) -> dict[str, Array]:
+    """Really loses and inserts pulses, at random ratios up to `missing` and `false`."""
+    keys = jax.random.split(key, 3)
+    draw = Draws(keys[0], 16)
+    # Starting below zero leaves a share of the views quite free of each impairment.
+    missing_ratio, false_ratio = jnp.maximum(draw.uniform(-0.15, 1, count=2), 0)
+    train = impairments.drop_pulses(keys[1], x, ratio=missing * missing_ratio)
+    low, high = false_range(draw, x)
+    train = impairments.add_false_pulses(
+        keys[2], train, ratio=false * false_ratio, low=low, high=high, pulses=pulses
+    )
+    return as_recorded(draw, train, cut=cut)
