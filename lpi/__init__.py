@@ -1,0 +1,53 @@
+"""Low-probability-of-intercept waveforms from samples: simulate, train, sweep, predict."""
+
+from typing import TYPE_CHECKING, Any
+
+from lpi.detection import find_pulses
+from lpi.io.readers import read_labelled, read_pulses
+from lpi.io.writers import write_annotations, write_pdw_table, write_pulses
+from lpi.prediction import predict
+from lpi.recogniser import load
+from lpi.records import Pulse
+from lpi.simulator import Classes, simulate_pulse
+from lpi.sweeps import score, simulate, sweep, sweep_recipe
+from lpi.training import train
+from lpi.transforms import axes, msst, stft, window
+from lpi.waveforms import NINE, NINETEEN
+
+if TYPE_CHECKING:
+    from lpi.ssvm import SelfTrainingSVC
+
+__all__ = [
+    "NINE",
+    "NINETEEN",
+    "Classes",
+    "Pulse",
+    "SelfTrainingSVC",
+    "axes",
+    "find_pulses",
+    "load",
+    "msst",
+    "predict",
+    "read_labelled",
+    "read_pulses",
+    "score",
+    "simulate",
+    "simulate_pulse",
+    "stft",
+    "sweep",
+    "sweep_recipe",
+    "train",
+    "window",
+    "write_annotations",
+    "write_pdw_table",
+    "write_pulses",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports scikit-learn only for those who use the estimator."""
+    if name == "SelfTrainingSVC":
+        from lpi.ssvm import SelfTrainingSVC
+
+        return SelfTrainingSVC
+    raise AttributeError(f"module 'lpi' has no attribute {name!r}")

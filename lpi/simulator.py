@@ -145,6 +145,8 @@ class Classes(NamedTuple):
 
     @classmethod
     def from_config(cls, data: Mapping[str, Any]) -> "Classes":
+        if not data["classes"] or len(set(data["classes"])) < len(data["classes"]):
+            raise UserError(f"config.data.classes is {data['classes']}. Name each class once.")
         return cls(tuple(data["classes"]), data["fixed"], data["channel"])
 
     def simulate(self, key: PRNGKeyArray, label: Int[Array, ""], snr_db: ArrayLike) -> Array:

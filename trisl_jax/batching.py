@@ -1,11 +1,16 @@
 """Running a function over many examples, with few compilations and bounded memory."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
+import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import PyTree
+
+T = TypeVar("T")
 
 
 def for_each(fn: Callable[[Any], Any], xs: PyTree) -> PyTree:
@@ -24,3 +29,21 @@ def in_chunks(fn: Callable[..., PyTree], *arrays: np.ndarray, size: int) -> PyTr
         if start:  # One chunk stays in flight; the rest leave the device.
             results[-2] = jax.device_get(results[-2])
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+@functools.cache
+def compiled(network: nn.Module, fields: tuple[str, ...]) -> Callable[..., dict[str, Any]]:
+    """`apply(variables, x)` for inference, giving only the outputs asked for."""
+
+    def apply(variables: PyTree, x: jax.Array) -> dict[str, Any]:
+        outputs: Any = network.apply(variables, x, train=False)
+        return {field: outputs[field] for field in fields}
+
+    return jax.jit(apply)
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Lists of up to `size` items from a stream."""
+    stream = iter(items)
+    while batch := list(itertools.islice(stream, size)):
+        yield batch

@@ -25,9 +25,10 @@ def get_config() -> ConfigDict:
         "labelled": 200,  # For each class.
         "unlabelled": 200,
     }
-    config.image = {"window_length": 256, "n_fft": 256, "squeezes": 2, "hop": 16, "rows": 64}
+    config.image = {"window_length": 512, "n_fft": 512, "squeezes": 4, "hop": 32, "rows": 256}
     config.components = 1800
-    config.svm = {"kernel": "rbf", "C": 1.0, "max_rounds": 10}
+    config.validation = 0.0  # The share of labels kept back for calibration.
+    config.svm = {"kernel": "linear", "C": 1.0, "max_rounds": 10}
 
     config.simulate = {"labelled": 20, "unlabelled": 0}
     config.sweep = {"snr_db": tuple(float(snr) for snr in range(-14, 11, 2)), "per_class": 200}

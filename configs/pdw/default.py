@@ -20,6 +20,7 @@ def get_config() -> ConfigDict:
     config.data.fixed = False
     config.crop = 768  # Enough for a full window of 256 after most of the loss.
     config.validation = 0.3
+    config.neighbours = 10  # Labels first spread over a graph of this degree; 0 turns that off.
     config.batch = {"labelled": 16, "unlabelled": 16}
     config.network = {"width": 48}
 
@@ -51,7 +52,7 @@ def get_config() -> ConfigDict:
         "sieve": {"fn": "trisl_jax.pdw.network:sieve_loss", "weight": 3.0, "on": every_view},
     }
     config.optimiser.update(
-        learning_rate=3e-3, weight_decay=0.01, warmup=0.05, decay="linear", final=0.01
+        name="muon", learning_rate=5e-3, weight_decay=0.01, warmup=0.05, decay="linear", final=0.01
     )
     config.sweep.per_class = 50
     config.sweep.together = ((0.7, 0.5),)

@@ -14,9 +14,10 @@ from .paper import TERMS
 def get_config() -> ConfigDict:
     config = default.get_config()
     # Its `data` names modes and sets the ranges of a sweep. Training draws from `views`.
-    del config.crop, config.validation, config.data.labelled, config.data.unlabelled
+    del config.crop, config.validation, config.neighbours
+    del config.data.labelled, config.data.unlabelled
     config.recipe = "modulations"
-    config.steps = 8000
+    config.steps = 6000
     config.log_every = 100
     config.checkpoint_every = 1000
     config.network.width = 64
@@ -33,7 +34,7 @@ def get_config() -> ConfigDict:
         "spans": {"fn": f"{own}:span_loss", "weight": 1.0, "on": ("benchmark", "wide")},
     }
     del config.temperature
-    config.optimiser.update(name="muon", learning_rate=4e-3, weight_decay=0.05, warmup=0.01)
+    config.optimiser.update(learning_rate=4e-3, weight_decay=0.05, warmup=0.01)
 
     config.data.pulses = 256
     config.sweep.per_class = 3  # Of each of the 343 triples.

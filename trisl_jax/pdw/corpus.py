@@ -13,7 +13,7 @@ from trisl_jax.draws import key_for
 from trisl_jax.evaluation.sweep import simulate_chunks
 from trisl_jax.pdw.records import MIN_PULSES, PulseTrain
 from trisl_jax.pdw.simulator import Modes
-from trisl_jax.pdw.windows import as_input, has_parameters
+from trisl_jax.pdw.windows import BLANK, as_input, has_parameters
 from trisl_jax.training.labels import balanced_names, number_labels
 
 
@@ -29,7 +29,9 @@ class Corpus(NamedTuple):
     digest: str
 
     def train(self, row: int) -> Float[np.ndarray, "pulses 3"]:
-        return self.pulses[self.starts[row] : self.starts[row + 1]]
+        """One train, with the parameters that some other train lacks left blank."""
+        x = self.pulses[self.starts[row] : self.starts[row + 1]]
+        return x if self.parameters.all() else np.where(self.parameters, x, BLANK)
 
 
 def gather(trains: Iterable[PulseTrain], source: str) -> Corpus:

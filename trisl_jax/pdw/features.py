@@ -153,3 +153,10 @@ def stream_features(x: Train) -> tuple[Float[Array, "pulses features"], ...]:
     # The interval shows the RF and PW streams where pulses were lost.
     rf, pw = ([own[i], u[0], jnp.full_like(u[0], 2 * i - 3)] for i in (1, 2))
     return tuple(_by_pulse(f, present) for f in ([own[0], *_timing(u[:1], present)], rf, pw))
+
+
+def summary(x: Train) -> Float[Array, " features"]:
+    """The mean and the deviation of every stream's inputs: trains of one kind lie close here."""
+    present, rows = x[:, 0] > 0, jnp.concatenate(stream_features(x), axis=1).T
+    mean = _mean(rows, present)
+    return jnp.concatenate([mean, jnp.sqrt(_mean((rows - mean) ** 2, present))])[:, 0]

@@ -115,7 +115,7 @@ def familiarity(model: Model, xs: Sequence[Pdw], closest: np.ndarray) -> Float[n
     A classifier never learns the differences that its own classes do not need, so this comes
     from the copy of `modulations` that a calibrated model carries.
     """
-    gate = Model(**model.fitted["gate"], arrays={"network": model.arrays["gate"]})
+    gate = model.carried("gate")
     usual = np.sum(kind_probabilities(gate, xs) * model.arrays["usual_kinds"][closest], axis=-1)
     return usual[:, model.fitted["parameters"]].min(axis=-1)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from trisl_jax.batching import batched
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.decisions import Decisions
@@ -79,8 +80,8 @@ def score(model: PathLike | Model, data: Any, **options: Any) -> Sweep:
     """
     model = recogniser.load(model)
     trains, source = training.labelled_trains(data, **options)
-    labelled, names, parts = (train for train in trains if train.label), [], []
-    while chunk := list(itertools.islice(labelled, 256)):
+    names, parts = [], []
+    for chunk in batched((train for train in trains if train.label), 256):
         recogniser.check_trains(model, chunk)
         names += [train.label for train in chunk]
         parts.append(recogniser.recognise(model, [train.pdw for train in chunk]))

@@ -8,18 +8,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from trisl_jax.batching import in_chunks
+from trisl_jax.batching import for_each, in_chunks
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import calibration
 from trisl_jax.files import PathLike
-from trisl_jax.pdw import recogniser, views
+from trisl_jax.pdw import features, recogniser, views
 from trisl_jax.pdw.corpus import Corpus, gather, simulated_trains
 from trisl_jax.pdw.features import WINDOW
 from trisl_jax.pdw.io import readers
 from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import PulseTrain
-from trisl_jax.pdw.windows import BLANK, padded
+from trisl_jax.pdw.windows import padded
 from trisl_jax.training import loop, saved, settings
 from trisl_jax.training.labels import Sampler
 from trisl_jax.training.saved import Model
@@ -34,7 +34,7 @@ def _crop(
     """Up to `pulses` pulses from a random start that leaves at least `least`."""
     x = corpus.train(row)
     start = rng.integers(max(len(x) - least, 0) + 1)
-    return np.where(corpus.parameters, x[start : start + pulses], BLANK)
+    return x[start : start + pulses]
 
 
 def _normalisation(corpus: Corpus, rows: np.ndarray) -> dict[str, Any]:
@@ -45,10 +45,27 @@ def _normalisation(corpus: Corpus, rows: np.ndarray) -> dict[str, Any]:
     return {"mean": mean, "deviation": np.where(variance > 0, np.sqrt(variance), 1)}
 
 
+def _with_guesses(corpus: Corpus, rows: np.ndarray, neighbours: int) -> np.ndarray:
+    """The labels, and for unlabelled trains those that their neighbours suggest."""
+    from trisl_jax.training.neighbours import spread_labels  # scikit-learn is slow to import.
+
+    labels = corpus.labels.copy()
+    if neighbours and np.any(labels[rows] < 0):
+        summarise = jax.jit(functools.partial(for_each, features.summary))
+
+        def on_chunk(chunk: np.ndarray) -> jax.Array:
+            return summarise(np.stack([padded(corpus.train(row), WINDOW) for row in chunk]))
+
+        summaries = in_chunks(on_chunk, rows, size=64)
+        labels[rows] = spread_labels(summaries, labels[rows], neighbours=neighbours)
+    return labels
+
+
 def _batches(
     config: Mapping[str, Any], corpus: Corpus, rows: np.ndarray, fitted: Mapping[str, Any]
 ) -> Callable[[int], Batch]:
     sampler = Sampler(corpus.labels, rows)
+    labels = _with_guesses(corpus, rows, config.get("neighbours", 0))
 
     def example(rng: np.random.Generator, row: int) -> np.ndarray:
         if config["recipe"] != "paper":
@@ -60,7 +77,7 @@ def _batches(
     def batch(step: int) -> Batch:
         rng = np.random.default_rng([config["seed"], step])
         return {
-            stream: {"x": np.stack([example(rng, r) for r in drawn]), "label": corpus.labels[drawn]}
+            stream: {"x": np.stack([example(rng, r) for r in drawn]), "label": labels[drawn]}
             for stream, drawn in sampler.draw(rng, config["batch"]).items()
         }
 
@@ -85,15 +102,11 @@ def _with_gate(model: Model, corpus: Corpus, rows: np.ndarray) -> Model:
     shares = []
     for label in range(len(corpus.classes)):
         own = rows[corpus.labels[rows] == label][:64]
-        xs = [np.where(corpus.parameters, corpus.train(r)[: 2 * WINDOW], BLANK) for r in own]
+        xs = [corpus.train(r)[: 2 * WINDOW] for r in own]
         shares.append(recogniser.kind_probabilities(gate, xs).mean(axis=0))
     # A kind counts in full once a class shows it one time in ten.
     usual = np.minimum(np.stack(shares) / 0.1, 1).astype(np.float32) ** 2
-    header = {"config": gate.config, "classes": gate.classes, "fitted": gate.fitted}
-    return model._replace(
-        fitted={**model.fitted, "gate": header},
-        arrays={**model.arrays, "gate": gate.arrays["network"], "usual_kinds": usual},
-    )
+    return model._replace(arrays={**model.arrays, "usual_kinds": usual}).carrying("gate", gate)
 
 
 def _calibrate(model: Model, corpus: Corpus, held: np.ndarray) -> Model:

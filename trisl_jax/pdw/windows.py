@@ -1,7 +1,6 @@
 """Running a network over trains of any length, in windows of one shape."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -9,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, PyTree
 
-from trisl_jax.batching import in_chunks
+from trisl_jax.batching import compiled, in_chunks
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.features import GAP, WINDOW
 
@@ -46,15 +45,6 @@ def window_starts(pulses: int, window: int) -> np.ndarray:
     return np.linspace(0, max(pulses - window, 0), -(-pulses // window)).astype(int)
 
 
-@functools.cache
-def _compiled(network: nn.Module, fields: tuple[str, ...]) -> Callable[..., dict[str, Any]]:
-    def apply(variables: PyTree, x: jax.Array) -> dict[str, Any]:
-        outputs: Any = network.apply(variables, x, train=False)
-        return {field: outputs[field] for field in fields}
-
-    return jax.jit(apply)
-
-
 def run_windows(
     network: nn.Module,
     variables: PyTree,
@@ -66,7 +56,7 @@ def run_windows(
     """For each train, the network's outputs on each of its windows, and the windows' `start`."""
     starts = [window_starts(len(x), window) for x in trains]
     places = np.array([(row, start) for row, own in enumerate(starts) for start in own])
-    apply, variables = _compiled(network, fields), jax.device_put(variables)
+    apply, variables = compiled(network, fields), jax.device_put(variables)
 
     def on_chunk(chunk: np.ndarray) -> dict[str, Any]:
         return apply(variables, np.stack([padded(trains[r][s:], window) for r, s in chunk]))

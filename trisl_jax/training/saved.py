@@ -30,6 +30,16 @@ class Model(NamedTuple):
     arrays: Mapping[str, Any]
     """Nested dicts of arrays."""
 
+    def carrying(self, name: str, other: "Model") -> "Model":
+        """This model with a whole copy of another, so that it never depends on a shipped file."""
+        header = {"config": other.config, "classes": other.classes, "fitted": other.fitted}
+        return self._replace(
+            fitted={**self.fitted, name: header}, arrays={**self.arrays, name: other.arrays}
+        )
+
+    def carried(self, name: str) -> "Model":
+        return Model(**self.fitted[name], arrays=self.arrays[name])
+
 
 def to_json(value: Any) -> str:
     """JSON in which a function stands as its name, and NumPy values as plain ones."""

@@ -25,7 +25,9 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["steps", "log_every", "checkpoint_every", "batch", "per_class"], _COUNT),
     **dict.fromkeys(["labelled", "pulses", "components", "widths", "width", "crop"], _COUNT),
     **dict.fromkeys(["window_length", "n_fft", "hop", "rows"], _COUNT),
-    **dict.fromkeys(["seed", "emitter_seed", "unlabelled", "squeezes", "max_rounds"], _WHOLE),
+    **dict.fromkeys(
+        ["seed", "emitter_seed", "unlabelled", "squeezes", "max_rounds", "neighbours"], _WHOLE
+    ),
     **dict.fromkeys(["learning_rate", "temperature", "C", "pri_us", "rf_mhz", "pw_us"], _POSITIVE),
     **dict.fromkeys(["false", "weight_decay", "final", "projection"], _FROM_ZERO),
     **dict.fromkeys(["warmup", "validation"], _SHARE),

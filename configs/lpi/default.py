@@ -1,0 +1,21 @@
+"""A self-training SVM on the features of the shipped encoder: your own classes from few labels.
+
+    trisl lpi train --data=recordings/ --workdir=runs/mine
+
+Under a minute on two cores. Its figures are in docs/results.md.
+"""
+
+from ml_collections import ConfigDict
+
+from . import paper
+
+
+def get_config() -> ConfigDict:
+    config = paper.get_config()
+    del config.image, config.components
+    config.recipe = "default"
+    config.data.fixed = False
+    config.encoder = "waveforms"  # A shipped model, or the workdir of a `waveforms` run.
+    config.validation = 0.3
+    config.svm = {"kernel": "rbf", "C": 1.0, "max_rounds": 10, "neighbours": 10}
+    return config

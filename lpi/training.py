@@ -1,0 +1,176 @@
+"""Training a waveform model: an SVM on fixed features, or the network with the shared trainer."""
+
+import hashlib
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from lpi import encoder, pictures, recogniser
+from lpi.io import readers
+from lpi.network import WaveformNet
+from lpi.pca import PCA
+from lpi.records import Pulse
+from lpi.simulator import SAMPLE_RATE_HZ, Classes, kinds_of
+from trisl_jax.batching import batched
+from trisl_jax.draws import key_for
+from trisl_jax.errors import UserError
+from trisl_jax.evaluation import calibration
+from trisl_jax.evaluation.sweep import simulate_chunks
+from trisl_jax.files import PathLike
+from trisl_jax.training import loop, saved, settings
+from trisl_jax.training.labels import balanced_names, number_labels
+from trisl_jax.training.saved import Model
+from trisl_jax.training.workdir import claim_training
+
+CALIBRATION_PULSES = 4096
+
+
+def check_recipe(config: Any) -> dict[str, Any]:
+    """The resolved config, or an error before any work is done."""
+    config = settings.resolve(config, "lpi")
+    if not config["data"]["snr_db"]:
+        raise UserError("config.data.snr_db is empty. Give one SNR or several.")
+    if (image := config.get("image")) and image["window_length"] > image["n_fft"]:
+        raise UserError("config.image.window_length exceeds n_fft. Raise config.image.n_fft.")
+    if "svm" in config and config["svm"]["kernel"] not in ("rbf", "linear"):
+        raise UserError(f"config.svm.kernel is {config['svm']['kernel']!r}. Choose rbf or linear.")
+    return config
+
+
+def simulated_pulses(
+    config: Mapping[str, Any], purpose: str, *, labelled: int, unlabelled: int
+) -> Iterator[Pulse]:
+    """Pulses of the config's classes: so many of each with labels, then so many without."""
+    classes, snrs = Classes.from_config(config["data"]), config["data"]["snr_db"]
+    truth, names = balanced_names(classes.names, labelled=labelled, unlabelled=unlabelled)
+    key, conditions = key_for(config["seed"], purpose), [{"snr_db": snr} for snr in snrs]
+    chunks = simulate_chunks(classes.simulate, key, truth, conditions)
+    versions = (pulse for chunk in chunks for pulse in chunk.swapaxes(0, 1))
+    for row, (iq, name) in enumerate(zip(versions, names, strict=True)):
+        which = row // len(classes.names) % len(snrs)
+        yield Pulse(iq[which], SAMPLE_RATE_HZ, name, snr_db=snrs[which])
+
+
+def fit_svm(
+    model: Model, features: Float[np.ndarray, "n d"], labels: np.ndarray, recordings: Sequence[str]
+) -> Model:
+    """Adds the PCA if the recipe has one, the SVM, and a calibration if labels can be spared."""
+    from lpi.ssvm import SelfTrainingSVC  # scikit-learn is slow to import.
+
+    config = model.config
+
+    def fit(rows: np.ndarray | slice) -> Model:
+        x, arrays = features[rows], dict(model.arrays)
+        if "components" in config:
+            pca = PCA.fit(x, config["components"])
+            x, arrays["pca"] = pca.project(x), pca._asdict()
+        arrays["svm"] = SelfTrainingSVC(**config["svm"]).fit(x, labels[rows]).machine_._asdict()
+        return model._replace(arrays=arrays)
+
+    fitted = {**model.fitted, "calibrated": False}
+    held = calibration.hold_out(labels, recordings, config["validation"], config["seed"])
+    if np.any(scored := held & (labels >= 0)):
+        margins = recogniser.margins(fit(~held), features[scored])
+        temperature = calibration.fit_temperature(margins, labels[scored])
+        fitted |= {"calibrated": True, "temperature": temperature}
+    return fit(slice(None))._replace(fitted=fitted)
+
+
+def _load_encoder(name: str) -> Model:
+    model = recogniser.load(name)
+    if model.config["recipe"] != "waveforms":
+        raise UserError(f"config.encoder is {name}, which is no `waveforms` run. Name one that is.")
+    return model
+
+
+def prepare_svm(
+    config: Mapping[str, Any], pulses: Iterable[Pulse], source: str
+) -> tuple[Model, np.ndarray, np.ndarray, list[str]]:
+    """A model that lacks only its SVM, and the features, labels and recordings to fit that to."""
+    if config["recipe"] == "paper":
+        pulses = list(itertools.islice(pulses, pictures.MAX_PULSES + 1))
+        if len(pulses) > pictures.MAX_PULSES:
+            raise UserError(
+                f"{source} has over {pictures.MAX_PULSES:,} pulses, the limit of the `paper` "
+                "recipe. Give it fewer, or use --config=default, which streams."
+            )
+        classes, labels = number_labels([pulse.label for pulse in pulses], source)
+        layout = pictures.fit_layout(pulses, config["image"])
+        features = pictures.features(pulses, layout, config["image"])
+        return Model(config, classes, layout, {}), features, labels, [p.recording for p in pulses]
+
+    inner, names, recordings, parts, radar = _load_encoder(config["encoder"]), [], [], [], []
+    for chunk in batched(pulses, 256):
+        outputs = encoder.run(inner, chunk)
+        names += [pulse.label for pulse in chunk]
+        recordings += [pulse.recording for pulse in chunk]
+        parts.append(encoder.features(outputs))
+        radar.append(encoder.is_radar(inner, outputs["logits"]))
+    classes, labels = number_labels(names, source)
+    # A user's class may itself be noise, or no radar. Then nothing is rejected for being so.
+    is_radar = np.concatenate(radar)
+    rejects = all(is_radar[labels == k].mean() > 0.5 for k in range(len(classes)))
+    model = Model(config, classes, {"rejects_noise": rejects}, {}).carrying("encoder", inner)
+    return model, np.concatenate(parts), labels, recordings
+
+
+def _train_waveforms(config: Mapping[str, Any], workdir: Path) -> Model:
+    classes = tuple(config["data"]["classes"])
+    kinds_of(classes)
+    batches = loop.blank_batches(config["batch"])
+    variables = loop.train_network(WaveformNet(len(classes)), batches, config, workdir)
+    model, key = (
+        Model(config, classes, {}, {"network": variables}),
+        key_for(config["seed"], "calibration"),
+    )
+    pulses = loop.simulated_examples(config, "benchmark", key, CALIBRATION_PULSES)
+    logits = encoder.run_spectra(model, pulses["x"])["logits"]
+    temperature = calibration.fit_temperature(logits, pulses["label"])
+    noise = np.random.default_rng([config["seed"], 0, 1]).normal(size=(CALIBRATION_PULSES, 1200, 2))
+    logits = encoder.run(model, [Pulse(x, SAMPLE_RATE_HZ) for x in noise @ [1, 1j]])["logits"]
+    # All but three in a thousand noise records must be `unknown`.
+    most_doubt = min(np.quantile(calibration.softmax(logits, temperature)[:, -1], 0.003), 0.5)
+    fitted = {"calibrated": True, "temperature": temperature, "most_doubt": float(most_doubt)}
+    return model._replace(fitted=fitted)
+
+
+def labelled_pulses(data: Any, **options: Any) -> tuple[Iterable[Pulse], str]:
+    """The pulses in a file, a folder or memory, and a name for them in messages."""
+    if isinstance(data, str | Path):
+        return readers.read_labelled(data, **options), str(data)
+    return readers.as_pulses(data, **options), "The data"
+
+
+def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:
+    """Trains a model and saves it in `workdir`. The same call resumes an interrupted run.
+
+    Args:
+        config: From `trisl_jax.configs.load("lpi", ...)`.
+        data: A labelled file or folder, or `Pulse`s. Without it, the config's classes are
+            simulated.
+        options: `sample_rate_hz` and `datatype`, as for `read_pulses`.
+    """
+    config, workdir = check_recipe(config), Path(workdir)
+    if config["recipe"] == "waveforms":
+        if data is not None:
+            raise UserError("`waveforms` simulates its own data. Use --config=default for yours.")
+        model = _train_waveforms(config, workdir)
+    else:
+        sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
+        simulated = simulated_pulses(config, "train", **sizes), "config.data"
+        pulses, source = simulated if data is None else labelled_pulses(data, **options)
+        digest = hashlib.sha256()
+
+        def fingerprinted(pulse: Pulse) -> Pulse:
+            digest.update(pulse.iq.tobytes() + repr((pulse.label, pulse.sample_rate_hz)).encode())
+            return pulse
+
+        model, *examples = prepare_svm(config, map(fingerprinted, pulses), source)
+        claim_training(workdir, config, data=digest.hexdigest(), encoder=saved.digest(model))
+        model = fit_svm(model, *examples)
+    saved.save(model, workdir, overwrite=True)
+    return recogniser.load(workdir)

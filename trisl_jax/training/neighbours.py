@@ -1,0 +1,52 @@
+"""Guessing labels from neighbours: label spreading (Zhou et al., 2004) on a sparse graph."""
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.linalg
+from jaxtyping import Float, Int
+from sklearn.neighbors import kneighbors_graph
+
+Labels = Int[np.ndarray, " n"]
+
+_REACH = 0.99
+_SURE = 0.7
+_FOLDS = 5
+_LEAST_AGREEMENT = 0.8
+
+
+def _system(x: Float[np.ndarray, "n d"], neighbours: int) -> scipy.sparse.spmatrix:
+    """Edges that only one end chose are weak: those are the ones that bridge clusters."""
+    chosen = kneighbors_graph(x, min(neighbours, len(x) - 1))
+    weights = chosen.minimum(chosen.T) + 0.05 * chosen.maximum(chosen.T)
+    return scipy.sparse.diags(np.ravel(weights.sum(axis=1))) - _REACH * weights
+
+
+def _shares(system: scipy.sparse.spmatrix, labels: Labels, classes: int) -> np.ndarray:
+    """Each class's share of each example. Every class spreads the same total."""
+    reached = [scipy.sparse.linalg.cg(system, (labels == k) * 1.0)[0] for k in range(classes)]
+    mass = np.maximum(np.stack(reached, axis=1), 0)
+    mass /= mass.sum(axis=0) + 1e-30
+    return mass / (mass.sum(axis=1, keepdims=True) + 1e-30)
+
+
+def spread_labels(x: Float[np.ndarray, "n d"], labels: Labels, *, neighbours: int = 10) -> Labels:
+    """`labels`, with each −1 replaced where its neighbours agree on a class.
+
+    Neighbours help only if the classes follow the clusters of `x`. So the known labels are
+    hidden in turn, and if spreading cannot recover them, no label is guessed.
+    """
+    if np.all(labels >= 0):
+        return labels
+    system, counts = _system(x, neighbours), np.bincount(labels[labels >= 0])
+    testable = np.flatnonzero((labels >= 0) & (counts[labels] > 1))
+    testable = testable[np.argsort(labels[testable], kind="stable")]
+    recovered = 0
+    for fold in range(min(_FOLDS, len(testable))):
+        hidden, rest = testable[fold::_FOLDS], labels.copy()
+        rest[hidden] = -1
+        recovered += np.sum(_shares(system, rest, len(counts))[hidden].argmax(1) == labels[hidden])
+    if recovered < _LEAST_AGREEMENT * len(testable):
+        return labels
+    shares = _shares(system, labels, len(counts))
+    guesses = np.where(shares.max(axis=1) >= _SURE, shares.argmax(axis=1), -1)
+    return np.where(labels >= 0, labels, guesses)
