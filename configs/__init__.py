@@ -115,7 +115,7 @@ def _like(old: Any, new: Any) -> Any:
     return new
 
 
-def override(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> ConfigDict:
+def override(config: Any, overrides: Mapping[str, Any]) -> ConfigDict:
     """Sets dotted keys. Values that derive from a changed one follow it."""
     config = config if isinstance(config, ConfigDict) else ConfigDict(config)
     for key, value in overrides.items():
@@ -128,7 +128,8 @@ def override(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> ConfigD
             if isinstance(new, ConfigDict) and key not in _OPEN:
                 override(config, {f"{key}.{name}": item for name, item in new.items()})
             else:
-                config[key] = new
+                parent, _, last = key.rpartition(".")
+                (config[parent] if parent else config)[last] = new
         except TypeError:
             example = "a table" if isinstance(config[key], ConfigDict) else repr(config[key])
             raise UserError(

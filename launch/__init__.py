@@ -1,0 +1,1 @@
+"""The `trisl` command: flags and terminal output, and nothing else."""

@@ -15,7 +15,7 @@ from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.training.saved import Model
 
 
-def run_spectra(model: Model, spectra: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def run_spectra(model: Model, spectra: Sequence[np.ndarray] | np.ndarray) -> dict[str, np.ndarray]:
     """The network's outputs. It compiles once for each of the few sizes of spectrum."""
     apply = compiled(WaveformNet(len(model.classes)), ("logits", "embedding", "pooled", "early"))
     variables = jax.device_put(model.arrays["network"])

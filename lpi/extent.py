@@ -1,5 +1,7 @@
 """Where a pulse lies in its record, in time and in frequency. Plain NumPy, for any length."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Complex, Float
 
@@ -7,7 +9,7 @@ Samples = Complex[np.ndarray, " samples"]
 Power = Float[np.ndarray, " n"]
 
 
-def _contrast(total: Power, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+def _contrast(total: Power, start: Any, stop: Any) -> np.ndarray:
     """The log-likelihood ratio of one power inside [start, stop) and a lower one outside."""
     size, inside = len(total) - 1, stop - start
     outside, energy = np.maximum(size - inside, 1), total[stop] - total[start]
@@ -77,14 +79,11 @@ def _one_of_several(x: Samples) -> tuple[int, int] | None:
     longest = np.argmax(widths := stops - starts)
     like = widths > 0.75 * widths[longest]
     gaps = starts[like][1:] - stops[like][:-1]
-    if (
-        len(gaps)
-        and widths[like].sum() > 0.7 * widths.sum()
-        and gaps.min() > 0.25 * widths[longest]
-    ):
-        if widths[longest] >= 3 * size and np.ptp(gaps) < 0.25 * widths[longest] + size:
-            return int(starts[longest]), int(stops[longest])
-    return None
+    width = widths[longest]
+    if not len(gaps) or widths[like].sum() < 0.7 * widths.sum() or width < 3 * size:
+        return None
+    is_train = gaps.min() > 0.25 * width and np.ptp(gaps) < 0.25 * width + size
+    return (int(starts[longest]), int(stops[longest])) if is_train else None
 
 
 def pulse_extent(x: Samples, *, certainty: float) -> tuple[int, int]:

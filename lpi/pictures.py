@@ -61,7 +61,7 @@ def fit_layout(pulses: Sequence[Pulse], image: Mapping[str, int]) -> dict[str, A
 
 
 @functools.cache
-def _extractor(band: Band, **image: int) -> Callable[[np.ndarray], jax.Array]:
+def _extractor(band: Band, **image: Any) -> Callable[[np.ndarray], jax.Array]:
     return jax.jit(
         functools.partial(for_each, functools.partial(paper_features, band=band, **image))
     )

@@ -169,8 +169,10 @@ def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> M
             digest.update(pulse.iq.tobytes() + repr((pulse.label, pulse.sample_rate_hz)).encode())
             return pulse
 
-        model, *examples = prepare_svm(config, map(fingerprinted, pulses), source)
+        model, features, labels, recordings = prepare_svm(
+            config, map(fingerprinted, pulses), source
+        )
         claim_training(workdir, config, data=digest.hexdigest(), encoder=saved.digest(model))
-        model = fit_svm(model, *examples)
+        model = fit_svm(model, features, labels, recordings)
     saved.save(model, workdir, overwrite=True)
     return recogniser.load(workdir)

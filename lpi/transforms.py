@@ -34,7 +34,7 @@ def _fft_size(window_length: int, n_fft: int | None, hop: int) -> int:
     n_fft = max(256, window_length) if n_fft is None else n_fft
     if not 1 <= window_length <= n_fft or hop < 1:
         raise ValueError(
-            f"Need 1 <= window_length <= n_fft and hop >= 1, not {window_length=}, {n_fft=}, {hop=}."
+            f"Need 1 <= window_length <= n_fft and hop > 0, not {window_length=}, {n_fft=}, {hop=}."
         )
     return n_fft
 

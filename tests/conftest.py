@@ -1,7 +1,30 @@
+import os
+
 import jax
+import pytest
 from hypothesis import settings
+
+from trisl_jax.launch.main import run
 
 jax.config.update("jax_num_cpu_devices", 4)
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keeps the command line's compilation cache out of the user's own."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def trisl(capsys, tmp_path, monkeypatch):
+    """Runs a command line in a scratch folder, and gives its status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        status = run(line.split())
+        return status, *capsys.readouterr()
+
+    return call

@@ -25,7 +25,7 @@ class Draws:
         if self._used > len(self._pool):
             raise IndexError(f"More than {len(self._pool)} draws: raise the capacity.")
         unit = self._pool[start : self._used] if count else self._pool[start]
-        return low + (jnp.asarray(high) - low) * unit
+        return jnp.add(low, (jnp.asarray(high) - low) * unit)
 
     def log_uniform(self, low: ArrayLike, high: ArrayLike) -> Array:
         return jnp.exp(self.uniform(jnp.log(low), jnp.log(high)))
@@ -33,7 +33,7 @@ class Draws:
     def integer(self, low: ArrayLike, high: ArrayLike, count: int = 0) -> Array:
         """Both ends included."""
         span = jnp.asarray(high) - low
-        return low + jnp.minimum(self.uniform(0, span + 1, count).astype(int), span)
+        return jnp.add(low, jnp.minimum(self.uniform(0, span + 1, count).astype(int), span))
 
     def log_integer(self, low: int, high: int) -> Array:
         return jnp.clip(self.log_uniform(low, high + 1).astype(int), low, high)

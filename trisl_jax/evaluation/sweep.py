@@ -75,13 +75,13 @@ def simulate_chunks(
     """
     columns = {name: np.array([c[name] for c in conditions], np.float32) for name in conditions[0]}
 
-    def one(row: Array, label: Array, condition: Condition) -> Array:
+    def one(key: PRNGKeyArray, row: Array, label: Array, condition: Condition) -> Array:
         return simulate(jax.random.fold_in(key, row), label, **condition)
 
-    run = jax.jit(jax.vmap(jax.vmap(one, (0, 0, None)), (None, None, 0)))
+    run = jax.jit(jax.vmap(jax.vmap(one, (None, 0, 0, None)), (None, None, None, 0)))
     for start in progress.track(range(0, len(labels), chunk), title):
         rows = np.minimum(np.arange(start, start + chunk), len(labels) - 1)
-        yield np.asarray(run(rows, labels[rows], columns))[:, : len(labels) - start]
+        yield np.asarray(run(key, rows, labels[rows], columns))[:, : len(labels) - start]
 
 
 def run_sweep(

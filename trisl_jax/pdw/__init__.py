@@ -1,6 +1,7 @@
 """Radar work modes from pulse descriptor words: simulate, train, sweep, predict."""
 
 from trisl_jax.pdw.impairments import add_false_pulses, drop_pulses
+from trisl_jax.pdw.io.modes import read_modes
 from trisl_jax.pdw.io.readers import read_labelled, read_trains
 from trisl_jax.pdw.io.writers import write_trains
 from trisl_jax.pdw.patterns import KINDS
@@ -22,6 +23,7 @@ __all__ = [
     "load",
     "predict",
     "read_labelled",
+    "read_modes",
     "read_trains",
     "score",
     "simulate",

@@ -48,7 +48,7 @@ def log_ratios(x: Train) -> Float[Array, "3 pulses"]:
     values = jnp.where(x.T > 0, x.T, 0.1 * jnp.maximum(x.T.max(axis=1, keepdims=True), 1e-30))
     u = jnp.log(values / values[:, :1])
     u = jnp.minimum(u, _mean(u, present) + np.log(GAP))
-    return _GAINS * (u - _mean(u, present)) * present[None]
+    return (u - _mean(u, present)) * _GAINS * present[None]
 
 
 def _matches(runs: Runs, among: Runs, present: Present) -> Float[Array, "series 4 pulses"]:
@@ -122,7 +122,7 @@ def sieve_features(x: Train) -> Float[Array, "pulses features"]:
 def _spectral_lines(interval: Array, present: Present, bins: int = 4096) -> Float[Array, " 6"]:
     """By octave, the strongest line in the spectrum of arrival times. Loss leaves lines intact."""
     times, count = jnp.cumsum(interval * present), jnp.maximum(present.sum(), 1)
-    place = (times / (times[-1] + 1e-9) * 0.75 * bins).astype(int)
+    place = jnp.round(times / (times[-1] + 1e-9) * 0.75 * bins).astype(int)
     power = jnp.abs(jnp.fft.rfft(jnp.zeros(bins).at[place].add(present * 1.0))) ** 2 / count
     cycles_per_pulse = 0.75 * jnp.arange(len(power))[None] / count
     low = 2.0 ** (np.arange(-2, 4)[:, None] - 0.5)

@@ -75,7 +75,7 @@ def find_levels(values: Values, same: float = 0.0) -> Values:
     sharp = np.flatnonzero(gains[: most - 1] > 5 * gains[1:most])
     member = hierarchy.fcluster(tree, sharp[-1] + 2 if len(sharp) else 2, "maxclust")
     groups = [values[member == group] for group in np.unique(member)]
-    typical = np.median(np.repeat(*[[len(group) for group in groups]] * 2))
+    typical = np.median(np.bincount(member)[member])
     return np.sort([group.mean() for group in groups if len(group) > 0.15 * typical])
 
 

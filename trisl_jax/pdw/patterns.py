@@ -23,7 +23,7 @@ class Pattern(NamedTuple):
     period: Scalar
     """In pulses, of `periodic` and `sliding`."""
     levels: Float[Array, " MAX_LEVELS"]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
     """How many of the levels are in use."""
     dwells: Int[Array, " MAX_LEVELS"]
     """For how many pulses `dwell_switch` holds each level."""
@@ -52,7 +52,7 @@ def draw_pattern(key: PRNGKeyArray, kind: Array, low: ArrayLike, high: ArrayLike
         amplitude=amplitude * draw.sign(),
         period=jnp.where(kind == SLIDING, draw.integer(10, 100), draw.uniform(20, 200)),
         levels=levels[draw.order(count, MAX_LEVELS)],
-        count=count,
+        used=count,
         dwells=jnp.full(MAX_LEVELS, draw.integer(8, 64)),
     )
 
@@ -64,10 +64,10 @@ def render(key: PRNGKeyArray, pattern: Pattern, pulses: int) -> Float[Array, " p
     phase, random, pulse = random[0], random[1:], jnp.arange(pulses)
 
     dwells = jnp.where(kind == DWELL_SWITCH, pattern.dwells, 1)
-    ends = jnp.cumsum(jnp.where(jnp.arange(MAX_LEVELS) < pattern.count, dwells, 0))
+    ends = jnp.cumsum(jnp.where(jnp.arange(MAX_LEVELS) < pattern.used, dwells, 0))
     in_cycle = (pulse + (phase * ends[-1]).astype(int)) % ends[-1]
     turn = jnp.sum(in_cycle[None, :] >= ends[:, None], axis=0)
-    level = pattern.levels[jnp.where(kind == HOPPING, (random * pattern.count).astype(int), turn)]
+    level = pattern.levels[jnp.where(kind == HOPPING, (random * pattern.used).astype(int), turn)]
 
     sine = jnp.sin(2 * jnp.pi * (pulse / period + phase))
     ramp = 2 * ((pulse + jnp.floor(phase * period)) % period) / (period - 1) - 1

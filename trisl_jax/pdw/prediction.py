@@ -8,7 +8,7 @@ import numpy as np
 from trisl_jax.evaluation.decisions import UNKNOWN, decision
 from trisl_jax.files import PathLike
 from trisl_jax.pdw import measurements, recogniser
-from trisl_jax.pdw.io.readers import as_trains
+from trisl_jax.pdw.io.readers import ByRole, as_trains
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulator import kind_table
 from trisl_jax.pdw.timeline import segments
@@ -48,7 +48,9 @@ def _describe(model: Model, trains: Sequence[PulseTrain], modes: ModeTable) -> l
             "missing_ratio": measurements.missing_ratio(restored) if known and has[0] else None
         }
         for number, name in enumerate(PARAMETERS):
-            answer = decision(model.classes, chances[number], known) | {"unit": train.units[number]}
+            answer: Record = decision(model.classes, chances[number], known) | {
+                "unit": train.units[number]
+            }
             numbers = (
                 measurements.measure(restored, number, answer["label"])
                 if known and has[number]
@@ -95,14 +97,19 @@ def _timeline(model: Model, train: PulseTrain, modes: ModeTable) -> Record:
     return {"segments": [{"start": start, "stop": stop, **a} for (start, stop), a in pairs]}
 
 
+def unlabelled_trains(data: Any, *, columns: ByRole, units: ByRole) -> list[PulseTrain]:
+    """The trains as `predict` sees them: a label column must not do the model's splitting."""
+    return as_trains(data, columns={"label": "", **(columns or {})}, units=units)
+
+
 def predict(
     data: Any,
     model: PathLike | Model = "modulations",
     *,
     timeline: bool = False,
     modes: ModeTable | None = None,
-    columns: Mapping[str, str] | None = None,
-    units: Mapping[str, str] | None = None,
+    columns: ByRole = None,
+    units: ByRole = None,
 ) -> list[Record]:
     """A record for each train or emitter in a file, a DataFrame, an array or `PulseTrain`s.
 
@@ -113,7 +120,7 @@ def predict(
         columns, units: As for `read_trains`.
     """
     model = recogniser.load(model)
-    trains = as_trains(data, columns=columns, units=units)
+    trains = unlabelled_trains(data, columns=columns, units=units)
     if not trains:
         return []
     recogniser.check_trains(model, trains)

@@ -5,14 +5,15 @@ import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from flax.traverse_util import flatten_dict
 
 from trisl_jax.errors import UserError
 
 _Rule = tuple[Callable[[Any], bool], str]
-_COUNT: _Rule = (lambda v: isinstance(v, numbers.Integral) and v >= 1, "a whole number from 1 up")
+_COUNT: _Rule = (lambda v: isinstance(v, int | np.integer) and v >= 1, "a whole number from 1 up")
 _WHOLE: _Rule = (
-    lambda v: isinstance(v, numbers.Integral) and 0 <= v < 2**32,
+    lambda v: isinstance(v, int | np.integer) and 0 <= v < 2**32,
     "a whole number from 0 up",
 )
 _POSITIVE: _Rule = (lambda v: v > 0, "above 0")

@@ -63,13 +63,13 @@ def initial_state(trainer: Trainer, batch: Batch) -> State:
     seen = jax.eval_shape(lambda: _views(trainer.method, jax.random.key(0), one, 0))
     x = next(iter(seen.values()))["x"]
 
-    def initialise() -> State:
+    def initialise(key: PRNGKeyArray) -> State:
         variables = dict(trainer.network.init(key, jnp.ones(x.shape, x.dtype), train=False))
         params = variables.pop("params")
         return State(jnp.zeros((), jnp.int32), params, variables, trainer.optimiser.init(params))
 
     # It runs once, so optimising it would cost ten times what it saves.
-    return jax.jit(initialise, compiler_options={"xla_backend_optimization_level": 0})()
+    return jax.jit(initialise, compiler_options={"xla_backend_optimization_level": 0})(key)
 
 
 def _loss(
@@ -99,8 +99,8 @@ def make_step(
 ) -> Callable[[State, Batch], tuple[State, dict[str, Scalar]]]:
     """A function that takes a whole batch, shares it out and updates the state once."""
 
-    def step(state: State, batch: Batch) -> tuple[State, dict[str, Scalar]]:
-        key = jax.random.fold_in(jax.random.key(trainer.seed), state.step)
+    def step(state: State, batch: Batch, seed: Array) -> tuple[State, dict[str, Scalar]]:
+        key = jax.random.fold_in(jax.random.key(seed), state.step)
         seen = _views(trainer.method, key, batch, jax.lax.axis_index(DEVICES))
         (loss, (terms, statistics)), grads = jax.value_and_grad(_loss, has_aux=True)(
             state.params, trainer, state, seen
@@ -113,12 +113,13 @@ def make_step(
         metrics = {**terms, "loss": loss, "gradient_norm": optax.tree.norm(grads)}
         return State(state.step + 1, params, statistics, optimiser), metrics
 
-    mapped = jax.pmap(step, DEVICES, in_axes=(None, 0), out_axes=None, devices=devices)
+    mapped = jax.pmap(step, DEVICES, in_axes=(None, 0, None), out_axes=None, devices=devices)
     # A fresh or restored state is placed as a step leaves it, or the step would compile twice.
     everywhere = jax.NamedSharding(jax.sharding.Mesh(devices, (DEVICES,)), jax.P())
     return lambda state, batch: mapped(
         jax.device_put(state, everywhere) if isinstance(state.step, np.ndarray) else state,
         share_out(batch, len(devices)),
+        np.uint32(trainer.seed),  # An argument, so that every seed finds the same compilation.
     )
 
 

@@ -72,6 +72,11 @@ def _naming(source: Path | str) -> Iterator[None]:
         raise UserError(f"{source}: {error.strerror}. Check the path and its rights.") from error
 
 
+def _names_columns(options: Options) -> bool:
+    """Asking to ignore labels says nothing of the layout."""
+    return bool(dict(options.columns).items() - {("label", "")})
+
+
 def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[PulseTrain]:
     with _naming(path):
         if not path.exists():
@@ -82,7 +87,7 @@ def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[Puls
             raise UserError(f"{path} is empty. Copy or export it again.")
         arrays = read_npz(path) if path.suffix.lower() == ".npz" else None
         if arrays and "pdw" in arrays and not arrays["pdw"].dtype.names:
-            if options.columns or options.units:
+            if _names_columns(options) or options.units:
                 raise UserError("a batch file has fixed columns. Leave out --columns and --units.")
             return batches.from_batch(arrays)
 
@@ -108,7 +113,7 @@ def _convert(data: Any, options: Options, name: str) -> list[PulseTrain]:
                 f"{data!r:.40} holds no pulses. Give a path, a DataFrame, a PulseTrain, an array "
                 "of shape (pulses, 3) or (n, pulses, 3), or a list of these."
             )
-        if not hasattr(data, "columns") and not options.columns:
+        if not hasattr(data, "columns") and not _names_columns(options):
             return batches.from_array(np.asarray(data), options.units)
 
         from trisl_jax.pdw.io.containers import from_arrays

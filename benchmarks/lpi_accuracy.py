@@ -1,0 +1,128 @@
+"""The waveform figures of docs/results.md and docs/models.md.
+
+python benchmarks/lpi_accuracy.py [SECTION...]
+"""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+from common import SEEDS, main, over_seeds, row, share
+
+import lpi
+from lpi import channel, recogniser, simulator, training
+from lpi.measurements import measure
+from lpi.waveforms import render
+from trisl_jax import configs
+from trisl_jax.draws import key_for
+
+RATE_HZ = simulator.SAMPLE_RATE_HZ
+FIVE = ("Costas", "Frank", "P4", "T1", "T3")
+
+
+def paper(workdir: Path) -> None:
+    """The published recipe at the paper's budget: three seeds up to −6 dB, one above."""
+    low = (-14.0, -12.0, -10.0, -8.0, -6.0)
+    recipes = [configs.load("lpi", "paper", {"seed": seed, "sweep.snr_db": low}) for seed in SEEDS]
+    for cells in zip(*(lpi.sweep_recipe(config, workdir).cells for config in recipes), strict=True):
+        row(cells[0].condition, over_seeds([cell.right.mean() for cell in cells]))
+    for overrides in (
+        {"sweep.snr_db": (-4, -2, 0, 6, 10)},
+        {"data.fixed": False, "sweep.snr_db": (-10, -6, 0)},
+    ):
+        for cell in lpi.sweep_recipe(configs.load("lpi", "paper", overrides), workdir).cells:
+            row(
+                "varied" if "data.fixed" in overrides else "fixed",
+                cell.condition,
+                share(cell.right),
+            )
+
+
+def waveforms(workdir: Path) -> None:
+    """The shipped model, 200 pulses for each class and SNR."""
+    model, four = lpi.load("waveforms"), {"sweep.snr_db": (-14, -10, -6, 0)}
+    nine = four | {"data.classes": lpi.NINE}
+    sets = {
+        "varied nine": nine,
+        "fixed nine": nine | {"data.fixed": True},
+        "varied nine, channel": nine | {"data.channel": True},
+        "nineteen": {"sweep.snr_db": (-14, -12, -10, -8, -6, -2, 0, 4, 10)},
+    }
+    for name, overrides in sets.items():
+        sweep = lpi.sweep(model, configs.override(model.config, overrides))
+        for cell in sweep.cells:
+            row(
+                name,
+                cell.condition,
+                share(cell.right),
+                f"unknown {1 - cell.decisions.known.mean():.1%}",
+            )
+        row(name, "calibration error", f"{sweep.calibration_error():.1%}")
+    noise = np.random.default_rng(12345).normal(size=(3000, 1200, 2)) @ [1, 1j]
+    known = recogniser.recognise(model, [lpi.Pulse(x, RATE_HZ) for x in noise]).known
+    row("noise answered unknown", share(~known))
+
+
+def measurements(workdir: Path) -> None:
+    """Median relative errors on 200 varied LFM pulses."""
+
+    @jax.jit
+    def make(number: int, snr_db: float) -> tuple:
+        keys = jax.random.split(jax.random.fold_in(key_for(0, "benchmark"), number))
+        waveform = simulator.varied_waveform(keys[0], jax.numpy.array(lpi.NINE.index("LFM")))
+        return channel.add_noise(keys[1], render(waveform, simulator.SAMPLES), snr_db), waveform
+
+    for snr_db in (-6.0, 0.0, 10.0):
+        errors = []
+        for number in range(200):
+            x, true = jax.device_get(make(number, snr_db))
+            found = measure(lpi.Pulse(x, simulator.SAMPLES), "LFM")  # The record lasts 1 s.
+            rate, width = (
+                found["chirp_rate_hz_per_s"] * true.width / true.sweep,
+                found["width_s"] / true.width,
+            )
+            errors.append([100 * (rate - 1), 100 * (width - 1), found["snr_db"] - snr_db])
+        row(snr_db, "rate %, width %, SNR dB", np.median(np.abs(errors), axis=0).round(2))
+
+
+def default(workdir: Path) -> None:
+    """The SVM on the shipped encoder at the paper's budget, three seeds."""
+    for fixed, snr_db in ((True, -14), (False, -10)):
+        overrides = {"data.fixed": fixed, "sweep.snr_db": snr_db}
+        recipes = [configs.load("lpi", "default", overrides | {"seed": seed}) for seed in SEEDS]
+        sweeps = [lpi.sweep_recipe(config, workdir) for config in recipes]
+        row(overrides, over_seeds([sweep.cells[0].right.mean() for sweep in sweeps]))
+
+
+def _self_training(encoder: str, seed: int, snr_db: float, labels: tuple[int, ...]) -> list:
+    """For each label count, the accuracy without and with 200 unlabelled pulses a class."""
+    overrides = {"seed": seed, "encoder": encoder, "data.classes": FIVE, "data.snr_db": snr_db}
+    config = configs.load("lpi", "default", overrides).to_dict()
+    (_, x, y, _), (_, test, truth, _) = (
+        training.prepare_svm(
+            config, training.simulated_pulses(config, purpose, labelled=n, unlabelled=0), ""
+        )
+        for purpose, n in (("train", 400), ("test", 200))
+    )
+    scores, spare = [], np.arange(len(y) // 2, len(y))
+    for count in labels:
+        given, svm = np.arange(count * len(FIVE)), lpi.SelfTrainingSVC(**config["svm"])
+        alone = svm.fit(x[given], y[given]).score(test, truth)
+        svm.fit(x[np.append(given, spare)], np.append(y[given], np.full(len(spare), -1)))
+        scores.append((alone, svm.score(test, truth)))
+    return scores
+
+
+def few_labels(workdir: Path) -> None:
+    """Five classes that the encoder never saw, three seeds: supervised, then self-trained."""
+    fourteen = tuple(name for name in lpi.NINETEEN if name not in FIVE)
+    lpi.train(configs.load("lpi", "waveforms", {"data.classes": fourteen, "steps": 4000}), workdir)
+    labels = (1, 5, 20, 200)
+    row("SNR", *labels)
+    for snr_db in (-14.0, -10.0, -6.0, 0.0):
+        scores = np.array([_self_training(str(workdir), seed, snr_db, labels) for seed in SEEDS])
+        row(snr_db, *(f"{over_seeds(a)} → {over_seeds(b)}" for a, b in scores.transpose(1, 2, 0)))
+
+
+if __name__ == "__main__":
+    main(paper, waveforms, measurements, default, few_labels)

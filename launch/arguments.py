@@ -1,0 +1,183 @@
+"""The commands, their flags and their help."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from absl import flags
+
+import trisl_jax
+from trisl_jax.errors import UserError
+
+TRACKS = ("pdw", "lpi")
+
+OVERVIEW = """\
+Recognise radar signals from few labels.
+
+  trisl demo                   train, sweep and plot both tracks, in about five minutes
+  trisl TRACK predict FILE...  name what is in your files
+  trisl TRACK train            train a model, on your data or on simulated data
+  trisl TRACK sweep            score a model over pulse loss or SNR, or on a labelled file
+  trisl TRACK simulate         write simulated data to a file
+
+TRACK is pdw (work modes, from pulse descriptor words) or lpi (waveforms, from IQ samples).
+Add --help to any command for its flags.
+
+Example: trisl pdw predict capture.csv"""
+
+_FLAGS = {
+    "config": "A recipe's name or a Python file; `default` if left out. "
+    "Change any of its values with --config.a.b=VALUE.",
+    "workdir": "The folder for the results.",
+    "data": "Your labelled file, or a folder with a sub-folder for each class.",
+    "model": "The workdir of a `train` run, or a shipped model: {shipped}.",
+    "output": "The new file to write: {outputs}.",
+    "format": "table (the default), json or csv.",
+    "plot": "A new .png, .pdf or .svg file for a picture of the first few results.",
+    "timeline": "Split each train where its mode changes.",
+    "modes": "A CSV table with the columns name, pri, rf and pw, which names triples of kinds.",
+    "columns": "Which column is which, by header or from 0: toa=Time,rf=2,emitter=ID.",
+    "units": "The units, if the headers lack them: toa=us,rf=MHz,pw=us.",
+    "sample_rate": "In Hz, for a file that does not state it.",
+    "datatype": "Of a raw file whose extension does not say: cf32, ci16, ci8, cu8, ...",
+    "annotations": "A new .sigmf-meta file for the results.",
+    "pdw_table": "A new .csv file for the results, which `trisl pdw predict` reads.",
+}
+_WORDS = {
+    "pdw": {
+        "shipped": "modulations (the default) or modes",
+        "outputs": ".npz or .csv",
+        "file": "capture.csv",
+        "setting": "missing=0,0.3,0.6",
+    },
+    "lpi": {
+        "shipped": "waveforms (the default)",
+        "outputs": ".npz or .sigmf-meta",
+        "file": "capture.sigmf-meta",
+        "setting": "snr_db=-10,0",
+    },
+}
+_READING = {"pdw": ("columns", "units"), "lpi": ("sample_rate", "datatype")}
+_PREDICTING = {"pdw": ("timeline", "modes"), "lpi": ("annotations", "pdw_table")}
+
+
+class Command(NamedTuple):
+    summary: str
+    example: str
+    flags: tuple[str, ...]
+    required: tuple[str, ...] = ()
+
+
+class Call(NamedTuple):
+    """A parsed command line."""
+
+    module: str
+    verb: str
+    track: str
+    flags: Any
+    overrides: dict[str, str]
+    files: list[str]
+
+
+_DEMO = Command("Trains, sweeps and plots both tracks.", "--workdir=trisl-demo", ("workdir",))
+
+
+def _commands(track: str) -> dict[str, Command]:
+    reading = _READING[track]
+    return {
+        "simulate": Command(
+            "Writes simulated data.",
+            "--output=batch.npz --config.simulate.labelled=50",
+            ("output", "config"),
+            required=("output",),
+        ),
+        "train": Command(
+            "Trains a model. The same command resumes an interrupted run.",
+            "--data=recordings/ --workdir=runs/mine",
+            ("workdir", "config", "data", *reading),
+            required=("workdir",),
+        ),
+        "sweep": Command(
+            "Scores a --model, or trains a --config and scores that.",
+            "--model=runs/mine --config.sweep.{setting} --workdir=runs/mine",
+            ("model", "config", "workdir", "data", *reading),
+        ),
+        "predict": Command(
+            "Names and measures what is in each FILE.",
+            "{file} --plot=capture.png",
+            ("model", "format", "plot", *_PREDICTING[track], *reading),
+        ),
+    }
+
+
+def _help(name: str, command: Command, words: dict[str, str]) -> str:
+    lines = [f"{name}: {command.summary}", ""]
+    for flag in command.flags:
+        text = _FLAGS[flag].format(**words) + " Required." * (flag in command.required)
+        lines += textwrap.wrap(
+            text, 96, initial_indent=f"  --{flag:<13}", subsequent_indent=" " * 17
+        )
+    return "\n".join([*lines, "", f"Example: {name} {command.example.format(**words)}"])
+
+
+def _split_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Takes out --config.a.b=VALUE. The = is required: without it, a value is easily misread."""
+    rest, overrides = [], {}
+    for argument in argv:
+        if not argument.startswith("--config."):
+            rest.append(argument)
+            continue
+        key, equals, value = argument.removeprefix("--config.").partition("=")
+        if not equals:
+            raise UserError(f"{argument} has no value. Write it as {argument}=VALUE.")
+        overrides[key] = value
+    return rest, overrides
+
+
+def _parse_flags(command: Command, argv: Sequence[str]) -> tuple[flags.FlagValues, list[str]]:
+    values = flags.FlagValues()
+    for name in command.flags:
+        common: dict[str, Any] = {"flag_values": values}
+        if name == "format":
+            flags.DEFINE_enum(name, "table", ["table", "json", "csv"], _FLAGS[name], **common)
+        elif name == "timeline":
+            flags.DEFINE_bool(name, False, _FLAGS[name], **common)
+        elif name == "sample_rate":
+            flags.DEFINE_float(name, None, _FLAGS[name], **common)
+        else:
+            flags.DEFINE_string(name, None, _FLAGS[name], **common)
+    files = values(["trisl", *argv])[1:]
+    for name in command.flags:
+        if values[name].value == "" or (name in command.required and not values[name].value):
+            raise flags.Error(f"Give --{name} a value")
+    return values, files
+
+
+def parse(argv: Sequence[str]) -> Call | str:
+    """The call to make, or the text to print."""
+    wants_help = bool({"--help", "-h"} & set(argv))
+    track, verb = [*argv, "", ""][:2]
+    if track == "--version":
+        return f"trisl-jax {trisl_jax.__version__}"
+    if track == "demo":
+        module, verb, track, command, rest = "demo", "demo", "", _DEMO, argv[1:]
+    elif track in TRACKS and verb in _commands(track):
+        module, command, rest = "commands", _commands(track)[verb], argv[2:]
+    elif wants_help or not argv:
+        return OVERVIEW
+    else:
+        raise UserError(f"There is no command `trisl {' '.join(argv[:2])}`.\n\n{OVERVIEW}")
+    name = " ".join(word for word in ("trisl", track, verb) if word)
+    if wants_help:
+        return _help(name, command, _WORDS.get(track, _WORDS["pdw"]))
+
+    rest, overrides = _split_overrides(rest) if "config" in command.flags else (list(rest), {})
+    try:
+        values, files = _parse_flags(command, rest)
+        if verb == "predict" and not files:
+            raise flags.Error("Give a file to read")
+        if verb != "predict" and files:
+            raise flags.Error(f"Unexpected argument {files[0]!r}")
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('.')}. See `{name} --help`.") from None
+    return Call(module, verb, track, values, overrides, files)

@@ -1,0 +1,147 @@
+"""simulate, train, sweep and predict, for either track."""
+
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trisl_jax import configs  # type: ignore[attr-defined]
+from trisl_jax.errors import UserError
+from trisl_jax.evaluation.sweep import Sweep
+from trisl_jax.files import refuse_existing
+from trisl_jax.training import saved
+from trisl_jax.training.workdir import check_claim, claim
+
+from . import output, tracks
+from .arguments import Call
+
+_SIGNALS = tuple(
+    f"data.{key}" for key in ("modes", "fixed", "emitter_seed", "scene", "classes", "channel")
+)
+"""The keys that say what is simulated, for training and for testing alike."""
+
+
+def _only(call: Call, keys: Sequence[str], why: str) -> None:
+    """An override that would change nothing is a mistake, and must not pass in silence."""
+    for key in call.overrides:
+        if not any(f"{key}.".startswith(f"{allowed}.") for allowed in keys):
+            usable = f" These do: {', '.join(keys)}." if keys else " Leave it out."
+            raise UserError(f"--config.{key} has no effect {why}.{usable}")
+
+
+def _config(call: Call) -> Any:
+    return configs.load(call.track, call.flags.config or "default", call.overrides)
+
+
+def _model(call: Call) -> saved.Model:
+    load = tracks.api(call.track).load
+    return load(call.flags.model) if call.flags.model else load()
+
+
+def simulate(call: Call) -> None:
+    config = _config(call)
+    data = [f"data.{key}" for key in config.data if key not in ("labelled", "unlabelled")]
+    _only(call, ("seed", "simulate", *data), "on `simulate`")
+    refuse_existing(call.flags.output)
+    examples = tracks.api(call.track).simulate(config)
+    tracks.write_examples(call.track, call.flags.output, examples)
+    print(f"Wrote {len(examples)} examples to {call.flags.output}", file=sys.stderr)
+
+
+def train(call: Call) -> None:
+    config, workdir = _config(call), call.flags.workdir
+    if call.flags.data:
+        _only(call, [key for key in config if key != "data"], "with --data")
+    options = tracks.reading_options(call)
+    model = tracks.api(call.track).train(config, workdir, call.flags.data, **options)
+    output.print_model(model, workdir, call.track)
+
+
+def _plan_sweep(call: Call, workdir: str) -> tuple[dict[str, Any], Any]:
+    """What identifies the sweep, and a function that runs it."""
+    api, flags = tracks.api(call.track), call.flags
+    if flags.config and (flags.model or flags.data):
+        raise UserError(
+            "Give --config to train and score a recipe, or --model; not both. "
+            "To score on --data, `train` first and give --model."
+        )
+    if flags.config:
+        config = _config(call)
+        return {"config": config.to_dict()}, lambda: api.sweep_recipe(config, workdir)
+    model = _model(call)
+    identity: dict[str, Any] = {"model": saved.digest(model)}
+    if flags.data:
+        _only(call, (), "with --data")
+        options, path = tracks.reading_options(call), Path(flags.data).resolve()
+        files = [path, *sorted(path.rglob("*"))] if path.exists() else []
+        identity |= {"data": [(str(f), f.stat().st_mtime_ns) for f in files if f.is_file()]}
+        return identity | options, lambda: api.score(model, flags.data, **options)
+    config = configs.override(model.config, call.overrides)
+    signals = [key for key in _SIGNALS if key.removeprefix("data.") in config.data]
+    _only(call, ("seed", "sweep", *signals), "on a trained model; give --config to train anew")
+    return identity | {"config": config.to_dict()}, lambda: api.sweep(model, config)
+
+
+def sweep(call: Call) -> None:
+    from trisl_jax.evaluation.plots import SWEEP_FILES, save_sweep
+
+    workdir = call.flags.workdir
+    with tempfile.TemporaryDirectory() as scratch:
+        identity, run = _plan_sweep(call, workdir or scratch)
+        record = Path(workdir or scratch, "sweep.json")
+        check_claim(record, identity, SWEEP_FILES)
+        result: Sweep = run()
+    output.print_sweep(result)
+    if workdir:
+        claim(record, identity, SWEEP_FILES)
+        save_sweep(result, workdir, overwrite=True)
+        print(f"Wrote {', '.join(SWEEP_FILES)} to {workdir}", file=sys.stderr)
+
+
+def _check_outputs(call: Call) -> None:
+    endings = {
+        "plot": (".png", ".pdf", ".svg"),
+        "annotations": (".sigmf-meta",),
+        "pdw_table": (".csv",),
+    }
+    for flag, suffixes in endings.items():
+        if flag in call.flags and (path := call.flags[flag].value):
+            refuse_existing(path)
+            if not path.lower().endswith(suffixes):
+                raise UserError(f"--{flag}={path} must end in {' or '.join(suffixes)}.")
+            if flag != "plot" and len(call.files) > 1:
+                raise UserError(f"--{flag} describes one recording. Give one file at a time.")
+
+
+def _write_outputs(call: Call, files: list[str], records: list[tracks.Record]) -> None:
+    api, flags = tracks.api(call.track), call.flags
+    if call.track == "lpi" and flags.annotations:
+        api.write_annotations(flags.annotations, files[0], records, **tracks.reading_options(call))
+    if call.track == "lpi" and flags.pdw_table:
+        api.write_pdw_table(flags.pdw_table, records)
+    if flags.plot and records:
+        from trisl_jax.evaluation.plots import save_figure
+
+        save_figure(tracks.plot_results(call, files, records), flags.plot)
+
+
+def predict(call: Call) -> int:
+    _check_outputs(call)
+    api, model, options = tracks.api(call.track), _model(call), tracks.predict_options(call)
+    read, records = [], []
+    for file in call.files:
+        try:
+            found = api.predict(file, model, **options)
+        except (UserError, OSError) as error:
+            where = "" if Path(file).name in str(error) else f"{file}: "
+            print(f"trisl: {where}{error}", file=sys.stderr)
+            continue
+        if not found:
+            print(f"trisl: no pulse was found in {file}.", file=sys.stderr)
+        read.append(file)
+        records += [{"file": file, **record} for record in found]
+    if read:
+        output.print_records(records, call.flags.format)
+        _write_outputs(call, read, records)
+    return int(len(read) < len(call.files))

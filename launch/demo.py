@@ -1,0 +1,97 @@
+"""`trisl demo`: each paper's recipe beside ours, at a small size."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import lpi
+from lpi.plots import plot_pulses
+from trisl_jax import configs, pdw  # type: ignore[attr-defined]
+from trisl_jax.evaluation.plots import accuracy_curves, save_figure, save_sweep
+from trisl_jax.evaluation.sweep import Sweep
+from trisl_jax.pdw.plots import plot_trains
+from trisl_jax.training.workdir import claim
+
+from . import output
+from .arguments import Call
+
+_PDW = {
+    "steps": 300,
+    "data.fixed": False,
+    "data.pulses": 768,
+    "data.unlabelled": 100,
+    "crop": 768,
+    "sweep.pulses": 256,
+    "sweep.per_class": 16,
+    "sweep.together": ((0.7, 0.5),),
+}
+_SNRS_DB = (-14.0, -10.0, -6.0, -2.0, 2.0)
+_LPI = {
+    "data.fixed": False,
+    "data.snr_db": _SNRS_DB,
+    "data.labelled": 100,
+    "data.unlabelled": 50,
+    "sweep.snr_db": _SNRS_DB,
+    "sweep.per_class": 32,
+}
+_FOLDERS = ("pdw", "pdw_paper", "lpi", "lpi_paper")
+_PICTURES = [f"{track}_{kind}.png" for track in ("pdw", "lpi") for kind in ("signals", "accuracy")]
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _compare(title: str, sweeps: Mapping[str, Sweep], picture: Path) -> None:
+    rows = [
+        output.condition_cells(cells[0].condition)
+        | {name: f"{cell.right.mean():.1%}" for name, cell in zip(sweeps, cells, strict=True)}
+        for cells in zip(*(sweep.cells for sweep in sweeps.values()), strict=True)
+    ]
+    output.print_table(rows, title)
+    save_figure(accuracy_curves(sweeps), picture, overwrite=True)
+
+
+def _pulse_trains(workdir: Path) -> None:
+    recipes = {
+        "paper": ("pdw_paper", configs.load("pdw", "paper_small", _PDW | {"crop": 256})),
+        "default": ("pdw", configs.load("pdw", "default", _PDW)),
+    }
+    sweeps = {}
+    for name, (folder, config) in recipes.items():
+        _say(f"Pulse trains: training `{name}`. Compiling takes up to a minute.")
+        sweeps[name] = pdw.sweep_recipe(config, workdir / folder)
+        save_sweep(sweeps[name], workdir / folder / "sweep", overwrite=True)
+    _compare(
+        "Six varied work modes, 256 pulses (reduced run)", sweeps, workdir / "pdw_accuracy.png"
+    )
+    trains = pdw.simulate(
+        configs.load("pdw", "default", {"data.pulses": 256, "simulate.labelled": 1})
+    )
+    save_figure(plot_trains(trains), workdir / "pdw_signals.png", overwrite=True)
+
+
+def _waveforms(workdir: Path) -> None:
+    sweeps = {}
+    for name, folder in {"paper": "lpi_paper", "default": "lpi"}.items():
+        _say(f"Waveforms: training `{name}`.")
+        config = configs.load("lpi", name, _LPI)
+        sweeps[name] = lpi.sweep(lpi.train(config, workdir / folder))
+        save_sweep(sweeps[name], workdir / folder / "sweep", overwrite=True)
+    sweeps["waveforms (shipped)"] = lpi.sweep("waveforms", config)
+    title = "Nine varied waveforms, one model for all SNRs (reduced run)"
+    _compare(title, sweeps, workdir / "lpi_accuracy.png")
+    pulses = lpi.simulate(
+        configs.load("lpi", "default", {"data.snr_db": 5, "simulate.labelled": 1})
+    )
+    save_figure(plot_pulses(pulses), workdir / "lpi_signals.png", overwrite=True)
+
+
+def demo(call: Call) -> None:
+    workdir = Path(call.flags.workdir or "trisl-demo")
+    claim(workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES])
+    _pulse_trains(workdir)
+    _waveforms(workdir)
+    print(f"\nThe pictures and the models are in {workdir}. Try a model on a file of your own:")
+    for track in ("pdw", "lpi"):
+        print(f"  trisl {track} predict FILE --model={workdir / track}")

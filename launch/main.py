@@ -1,0 +1,36 @@
+"""The entry point. It parses the command line before JAX is imported, so help is instant."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from trisl_jax.errors import UserError
+
+from . import arguments, runtime
+
+
+def run(argv: Sequence[str]) -> int:
+    """Runs one command and returns its exit status."""
+    try:
+        call = arguments.parse(argv)
+        if isinstance(call, str):
+            print(call)
+            return 0
+        runtime.configure()
+        module = importlib.import_module(f".{call.module}", __package__)
+        return getattr(module, call.verb)(call) or 0
+    except BrokenPipeError:
+        return 1
+    except (UserError, OSError) as error:
+        print(f"trisl: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("trisl: interrupted. The same command resumes a training run.", file=sys.stderr)
+        return 130
+
+
+def main() -> None:
+    logging.basicConfig(format="trisl: %(message)s")
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,166 @@
+"""Results as tables, JSON and CSV on stdout."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import rich.box
+import rich.console
+import rich.table
+from rich.text import Text
+
+from trisl_jax.evaluation.calibration import MIN_LABELS
+from trisl_jax.evaluation.sweep import Sweep
+from trisl_jax.files import write_csv
+from trisl_jax.training.saved import Model
+
+Record = Mapping[str, Any]
+
+UNCALIBRATED = (
+    "Confidence is uncalibrated, and only ranks the answers. Calibration needs the `default` "
+    f"recipe and {MIN_LABELS} labels a class, from more than one recording."
+)
+_MOST_CLASS_COLUMNS = 9
+
+
+def print_table(rows: Sequence[Mapping[str, str]], title: str | None = None) -> None:
+    """Columns that are empty throughout are left out. Cells are plain text, never markup."""
+    names = [
+        n for n in dict.fromkeys(n for row in rows for n in row) if any(r.get(n) for r in rows)
+    ]
+    table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in names:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(row.get(name) or "") for name in names))
+    if title:
+        print(f"\n{title}\n")
+    rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def condition_cells(condition: Mapping[str, float]) -> dict[str, str]:
+    return {
+        name.replace("snr_db", "SNR"): f"{value:g} dB" if name == "snr_db" else f"{value:.0%}"
+        for name, value in condition.items()
+    }
+
+
+def print_sweep(sweep: Sweep) -> None:
+    rows = []
+    for cell, row in zip(sweep.cells, sweep.rows(), strict=True):
+        cells = condition_cells(cell.condition) | {
+            "accuracy": f"{row['accuracy']:.1%}",
+            "95% interval": f"{100 * row['low']:.1f} to {100 * row['high']:.1f}",
+            "unknown": f"{row['unknown']:.1%}",
+        }
+        by_class = {name: row.get(f"accuracy {name}") for name in sweep.classes}
+        shown = {
+            f" {name}": f"{share:.0%}" for name, share in by_class.items() if share is not None
+        }
+        rows.append(cells | shown if len(shown) <= _MOST_CLASS_COLUMNS else cells)
+    print_table(rows)
+    print(f"Expected calibration error: {sweep.calibration_error():.1%}")
+
+
+def print_model(model: Model, workdir: str, track: str) -> None:
+    print(f"Saved a model of {', '.join(model.classes)} in {workdir}")
+    if not model.fitted["calibrated"]:
+        print(UNCALIBRATED)
+    print(f"Next: trisl {track} predict FILE --model={workdir}")
+
+
+def _quantity(value: float | None, unit: str, digits: int = 5) -> str:
+    if value is None:
+        return ""
+    prefixes = {
+        "P": 1e15,
+        "T": 1e12,
+        "G": 1e9,
+        "M": 1e6,
+        "k": 1e3,
+        "": 1,
+        "m": 1e-3,
+        "µ": 1e-6,
+        "n": 1e-9,
+    }
+    prefix = next((name for name, size in prefixes.items() if abs(value) >= size), "")
+    return f"{value / prefixes[prefix]:.{digits}g} {prefix}{unit}"
+
+
+def _answer(record: Record) -> str:
+    closest = f", closest {record['closest']}" if record["label"] != record["closest"] else ""
+    return f"{record['label']}{closest} ({record['confidence']:.0%})"
+
+
+def _parameter(record: Record | None) -> str:
+    if not record:
+        return ""
+    unit = f" {record['unit']}".replace("us", "µs") if record["unit"] else ""
+    values = record.get("levels") or record.get("range") or [record["mean"]]
+    joint = " to " if "range" in record else ", "
+    text = joint.join(f"{value:.5g}" for value in values if value is not None)
+    if "jitter_width" in record:
+        text += f" ± {record['jitter_width'] / 2:.3g}"
+    counts = [f"{name} {record[name]:g}" for name in ("dwell", "period") if record.get(name)]
+    return "; ".join([_answer(record) + (f": {text}{unit}" if text else ""), *counts])
+
+
+def _readable(record: Record) -> dict[str, str]:
+    cells = {
+        name: str(record[name])
+        for name in ("file", "emitter", "sensor", "pulses", "start", "stop")
+        if record.get(name) is not None
+    }
+    cells["channel"] = str(record.get("channel") or "")
+    cells["answer"] = _answer(record) if "label" in record else ""
+    cells |= {name.upper(): _parameter(record.get(name)) for name in ("pri", "rf", "pw")}
+    if record.get("missing_ratio") is not None:
+        cells["missing"] = f"{record['missing_ratio']:.0%}"
+    if "start_s" in record:
+        cells |= {
+            "start": _quantity(record["start_s"], "s", 7),
+            "width": _quantity(record["width_s"], "s", 4),
+            "centre": _quantity(record["center_hz"], "Hz", 6),
+            "bandwidth": _quantity(record["bandwidth_hz"], "Hz", 4),
+            "chirp rate": _quantity(record["chirp_rate_hz_per_s"], "Hz/s"),
+            "chip rate": _quantity(record["chip_rate_hz"], "Hz", 4),
+            "SNR (in band)": f"{record['snr_db']} ({record['in_band_snr_db']}) dB",
+        }
+    cells["mode"] = "" if "label" in record else record.get("mode") or ""
+    return cells | {
+        "rows left out": str(record.get("left_out", "")),
+        "note": record.get("note", ""),
+    }
+
+
+def _by_segment(records: Iterable[Record]) -> list[Record]:
+    return [
+        {name: value for name, value in record.items() if name != "segments"} | segment
+        for record in records
+        for segment in record.get("segments", [{}])
+    ]
+
+
+def _flat(record: Record) -> dict[str, Any]:
+    """One CSV row: `pri_label` and so on, with a list's values in one cell."""
+    row: dict[str, Any] = {}
+    for name, value in record.items():
+        if name in ("pri", "rf", "pw"):
+            row |= {f"{name}_{key}": item for key, item in _flat(value or {}).items()}
+        else:
+            row[name] = " ".join(map(str, value)) if isinstance(value, list) else value
+    return row
+
+
+def print_records(records: Sequence[Record], style: str) -> None:
+    rows = _by_segment(records)
+    if style == "json":
+        print(json.dumps(records, indent=1, allow_nan=False))
+    elif style == "csv" and rows:
+        write_csv(sys.stdout, map(_flat, rows))
+    elif rows:
+        one_file = len({row["file"] for row in rows}) == 1
+        print_table([_readable({**row, "file": None} if one_file else row) for row in rows])
+        if not all(row.get("calibrated", True) for row in rows):
+            print(UNCALIBRATED)

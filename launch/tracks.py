@@ -1,0 +1,65 @@
+"""Where the two tracks differ on the command line. All else goes through their common API."""
+
+import importlib
+import itertools
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from trisl_jax.errors import UserError
+
+from .arguments import Call
+
+Record = dict[str, Any]
+
+
+def api(track: str) -> ModuleType:
+    return importlib.import_module({"pdw": "trisl_jax.pdw", "lpi": "lpi"}[track])
+
+
+def _pairs(flag: str, text: str | None) -> dict[str, str] | None:
+    if text is None:
+        return None
+    pairs = [part.partition("=") for part in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise UserError(f"--{flag}={text} is not a list of pairs. Write role=value,role=value.")
+    return {role.strip(): value.strip() for role, _, value in pairs}
+
+
+def reading_options(call: Call) -> dict[str, Any]:
+    if call.track == "lpi":
+        return {"sample_rate_hz": call.flags.sample_rate, "datatype": call.flags.datatype}
+    return {flag: _pairs(flag, call.flags[flag].value) for flag in ("columns", "units")}
+
+
+def predict_options(call: Call) -> dict[str, Any]:
+    options = reading_options(call)
+    if call.track == "pdw":
+        options["timeline"] = call.flags.timeline
+        options["modes"] = call.flags.modes and api("pdw").read_modes(call.flags.modes)
+    return options
+
+
+def write_examples(track: str, path: str, examples: Sequence[Any]) -> None:
+    labels = [example.label for example in examples]
+    if track == "pdw":
+        api(track).write_trains(path, np.stack([train.pdw for train in examples]), labels)
+    else:
+        iq = np.stack([pulse.iq for pulse in examples])
+        api(track).write_pulses(path, iq, examples[0].sample_rate_hz, labels)
+
+
+def plot_results(call: Call, files: Sequence[str], records: Sequence[Record]) -> Any:
+    """Reads the first examples again: a long recording's pulses are not kept in memory."""
+    options = reading_options(call)
+    if call.track == "pdw":
+        from trisl_jax.pdw.plots import plot_trains
+        from trisl_jax.pdw.prediction import unlabelled_trains
+
+        return plot_trains(unlabelled_trains(files, **options), records)
+    from lpi.plots import MOST_PULSES, plot_pulses
+
+    pulses = (pulse for file in files for pulse in api("lpi").read_pulses(file, **options))
+    return plot_pulses(list(itertools.islice(pulses, MOST_PULSES)), records)

@@ -1,0 +1,67 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import confusion_matrix
+
+from trisl_jax.evaluation import calibration, metrics, plots
+from trisl_jax.evaluation.decisions import Decisions
+from trisl_jax.evaluation.sweep import Sweep, run_sweep
+
+
+@given(st.integers(0, 50), st.integers(1, 50))
+def test_the_interval_is_wilsons(right, wrong):
+    expected = scipy.stats.binomtest(right, right + wrong).proportion_ci(method="wilson")
+    assert metrics.wilson_interval(right, right + wrong) == pytest.approx(expected, abs=1e-6)
+
+
+def test_confusion_equals_scikit_learns():
+    truth, guess = np.random.default_rng(0).integers(0, 4, (2, 99))
+    np.testing.assert_array_equal(
+        metrics.confusion(truth, guess, 4), confusion_matrix(truth, guess)
+    )
+
+
+def test_calibration_error_does_not_let_bins_cancel():
+    confidence, right = np.array([1.0, 1.0, 0.5, 0.5]), np.array([True, False, True, True])
+    assert metrics.calibration_error(confidence, right) == pytest.approx(0.5)
+
+
+def test_the_temperature_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(4000, 5))
+    labels = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
+    assert calibration.fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.08)
+
+
+@given(st.integers(0, 1000))
+def test_validation_never_splits_a_recording(seed):
+    labels, recordings = np.arange(120) // 60, np.array([f"r{row // 6}" for row in range(120)])
+    held = calibration.hold_out(labels, recordings, 0.3, seed)
+    assert np.bincount(labels[held]).tolist() == [18, 18]
+    assert not set(recordings[held]) & set(recordings[~held])
+
+
+@pytest.mark.parametrize(("count", "recordings"), [(38, [""] * 38), (60, ["a", "b"] * 30)])
+def test_nothing_is_held_out_of_few_labels_or_one_recording(count, recordings):
+    assert not calibration.hold_out(np.arange(count) % 2, recordings, 0.3, 0).any()
+
+
+def test_a_sweep_finds_the_error_rate_that_theory_gives(tmp_path):
+    def simulate(key, label, snr_db):
+        return (2 * label - 1) * 10 ** (snr_db / 20) + jax.random.normal(key) * jnp.ones(1)
+
+    def recognise(x):
+        return Decisions(calibration.softmax(np.c_[-x, x]), np.ones(len(x), bool))
+
+    labels, conditions = np.arange(2010) % 2, [{"snr_db": -6.0}, {"snr_db": 0.0}]
+    cells = run_sweep(simulate, recognise, jax.random.key(0), labels, labels, conditions)
+    sweep = Sweep(("$\\frac$", "=b"), cells)
+    for row in sweep.rows():
+        theory = scipy.stats.norm.cdf(10 ** (row["snr_db"] / 20))
+        assert (row["examples"], row["accuracy"]) == (2010, pytest.approx(theory, abs=0.03))
+    plots.save_sweep(sweep, tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(plots.SWEEP_FILES)

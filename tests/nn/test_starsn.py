@@ -1,0 +1,44 @@
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import pywt
+
+from trisl_jax.nn import STARSN, Classifier, Shrinkage, soft_threshold
+
+KEY = jax.random.key(0)
+
+
+def test_soft_threshold_equals_pywavelets_with_slopes_of_zero_or_one():
+    x = np.linspace(-2, 2, 40, dtype=np.float32)
+    np.testing.assert_allclose(soft_threshold(x, 0.7), pywt.threshold(x, 0.7, "soft"), atol=1e-6)
+    slopes = jax.vmap(jax.grad(soft_threshold), (0, None))(x, 0.7)
+    np.testing.assert_array_equal(slopes, np.abs(x) > 0.7)
+
+
+def test_shrinkage_ignores_padding():
+    x = jax.random.normal(KEY, (2, 8, 4))
+    plain, variables = Shrinkage().init_with_output(KEY, x[:, :5])
+    mask = jnp.broadcast_to(jnp.arange(8)[None, :, None] < 5, (2, 8, 1))
+    np.testing.assert_allclose(Shrinkage().apply(variables, x, mask)[:, :5], plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("pulses", [33, 4000])
+def test_the_embedding_is_128_wide(pulses):
+    z, _ = jax.eval_shape(lambda: STARSN().init_with_output(KEY, jnp.ones((2, pulses, 3))))
+    assert z.shape == (2, 128)
+
+
+def test_size_is_within_15_percent_of_the_papers():
+    network, x = Classifier(STARSN(), 6), jnp.ones((1, 4000, 3))
+    variables = jax.eval_shape(network.init, KEY, x)
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
+    multiply_adds = sum(
+        eq.outvars[0].aval.size * math.prod(eq.invars[1].aval.shape[:-1])
+        for eq in jax.make_jaxpr(network.apply)(variables, x).eqns
+        if eq.primitive.name in ("conv_general_dilated", "dot_general")
+    )
+    assert parameters == pytest.approx(58_189, rel=0.15)
+    assert multiply_adds == pytest.approx(52.6e6, rel=0.15)

@@ -1,0 +1,112 @@
+"""Run as a script, this file trains in a process that kills itself at a chosen moment."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from trisl_jax.errors import UserError
+from trisl_jax.training.loop import train_network
+
+
+class Line(nn.Module):
+    @nn.compact
+    def __call__(self, x, train=False):
+        return {"logits": nn.Dense(2)(x)}
+
+
+def jitter(key, x):
+    return x + 0.1 * jax.random.normal(key, x.shape)
+
+
+def blows_up(branches):
+    return jnp.where(branches["noisy"]["progress"] > 0.6, jnp.inf, 0.0)
+
+
+def batches(step):
+    x = np.random.default_rng(step).normal(size=(8, 3)).astype(np.float32)
+    return {"labelled": {"x": x, "label": (x[:, 0] > 0).astype(int)}}
+
+
+CONFIG = {
+    "seed": 0,
+    "steps": 22,
+    "log_every": 3,
+    "checkpoint_every": 5,
+    "views": {"noisy": {"fn": jitter, "stream": "labelled"}},
+    "losses": {"fit": {"fn": "trisl_jax.training.terms:cross_entropy", "on": "noisy"}},
+    "optimiser": {
+        "name": "adamw",
+        "learning_rate": 0.2,
+        "weight_decay": 0.01,
+        "warmup": 0.1,
+        "decay": "linear",
+        "final": 0.1,
+    },
+}
+
+
+def logged(workdir):
+    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_a_run_killed_again_and_again_ends_as_one_left_alone(tmp_path):
+    alone = train_network(Line(), batches, CONFIG, tmp_path / "alone")
+    # Before any checkpoint, between two, and while one is half written.
+    for moment in ("4", "13", "saving"):
+        child = subprocess.run([sys.executable, __file__, tmp_path / "killed", moment])
+        assert child.returncode == -signal.SIGKILL
+    resumed = train_network(Line(), batches, CONFIG, tmp_path / "killed")
+    jax.tree.map(np.testing.assert_array_equal, resumed, alone)
+    assert (lines := logged(tmp_path / "killed")) == logged(tmp_path / "alone")
+    assert [line["step"] for line in lines] == [3, 6, 9, 12, 15, 18, 21, 22]
+    assert lines[-1]["loss"] < lines[0]["loss"]
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
+    config = CONFIG | {"losses": CONFIG["losses"] | {"mine": {"fn": blows_up}}}
+    with pytest.raises(UserError, match=r"step 15.*mine.*step 10 is kept"):
+        train_network(Line(), batches, config, tmp_path)
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["10", "5"]
+    assert logged(tmp_path)[-1]["step"] == 12
+
+
+def test_a_workdir_that_holds_another_run_is_left_as_it_is(tmp_path):
+    train_network(Line(), batches, CONFIG | {"steps": 2}, tmp_path)
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    with pytest.raises(UserError, match=r"different run.*config\.seed"):
+        train_network(Line(), batches, CONFIG | {"steps": 2, "seed": 1}, tmp_path)
+    with pytest.raises(UserError, match=r"different run.*data"):
+        train_network(Line(), batches, CONFIG | {"steps": 2}, tmp_path, data_digest="other")
+    assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+
+
+def test_a_users_own_files_are_not_overwritten(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("mine")
+    with pytest.raises(UserError, match="already exists"):
+        train_network(Line(), batches, CONFIG, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["metrics.jsonl"]
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_num_cpu_devices", 4)
+    workdir, moment = Path(sys.argv[1]), sys.argv[2]
+
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def die_before_committing(event, arguments):
+        if event == "os.rename" and "checkpoints" in str(arguments[0]):
+            die()
+
+    if moment == "saving":
+        sys.addaudithook(die_before_committing)
+    train_network(Line(), lambda s: die() if str(s) == moment else batches(s), CONFIG, workdir)
