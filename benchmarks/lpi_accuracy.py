@@ -63,6 +63,16 @@ def waveforms(workdir: Path) -> None:
     row("noise answered unknown", share(~known))
 
 
+def msst_channel(workdir: Path) -> None:
+    """The `waveforms` recipe cut to 1,000 steps, without and with an MSST channel; one seed."""
+    for squeezes in (0, 2):
+        overrides = {"steps": 1000, "network.squeezes": squeezes, "sweep.snr_db": (-14, -10, -6)}
+        sweep = lpi.sweep_recipe(
+            configs.load("lpi", "waveforms", overrides), workdir / str(squeezes)
+        )
+        row(f"{squeezes} squeezes", *(share(cell.right) for cell in sweep.cells))
+
+
 def measurements(workdir: Path) -> None:
     """Median relative errors on 200 varied LFM pulses."""
 
@@ -125,4 +135,4 @@ def few_labels(workdir: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(paper, waveforms, measurements, default, few_labels)
+    main(paper, waveforms, msst_channel, measurements, default, few_labels)

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float, Scalar
 
 from lpi.framing import BINS
+from lpi.transforms import msst
 
 FRAMES = 32
 ROWS = 128
@@ -63,8 +64,13 @@ def _spectrogram(x: Samples, deviation: float, rate: float, length: int) -> Arra
     return _power(jnp.fft.fft(frames * window.astype(np.complex64)[None]))
 
 
-def _wide(x: Samples) -> Float[Array, "ROWS FRAMES windows"]:
-    power = jnp.stack([_spectrogram(x, *window, len(x) // 5) for window in _WIDE_WINDOWS])
+def _wide(x: Samples, squeezes: int) -> Float[Array, "ROWS FRAMES windows"]:
+    length, hop = len(x) // 5, len(x) // FRAMES
+    planes = [_spectrogram(x, *window, length) for window in _WIDE_WINDOWS]
+    if squeezes:
+        plane = msst(x[hop // 2 :], window_length=length, n_fft=length, hop=hop, squeezes=squeezes)
+        planes.append(_power(plane).T / _power(plane).mean())
+    power = jnp.stack(planes)
     power = power.reshape(*power.shape[:2], ROWS, -1).mean(axis=-1)
     if (merged := len(x) // BINS) > 1:
         # Averaging many bins smooths the noise. Stretching gives it the contrast of training.
@@ -136,8 +142,11 @@ def _lines(z: Samples) -> Float[Array, " 2"]:
     return jnp.log1p(_power(jnp.fft.fft(powers, 2 * NARROW)).max(axis=1) / NARROW) - 2
 
 
-def look(spectrum: Complex[Array, " bins"]) -> Looks:
-    """All three looks. The bins rise from the most negative, and number a multiple of `BINS`."""
+def look(spectrum: Complex[Array, " bins"], squeezes: int = 0) -> Looks:
+    """All three looks. The bins rise from the most negative, and number a multiple of `BINS`.
+
+    With `squeezes`, the wide look also gets an MSST.
+    """
     spectrum = _unit(jnp.fft.ifftshift(spectrum))
     x = jnp.fft.ifft(spectrum) * len(spectrum) ** 0.5
     narrow = _band(spectrum, _strongest(spectrum))
@@ -156,7 +165,7 @@ def look(spectrum: Complex[Array, " bins"]) -> Looks:
     ]
     locked, _ = _lock(narrow, np.zeros(1, np.float32))
     return Looks(
-        _wide(x),
+        _wide(x, squeezes),
         _by_frame(narrow, locked),
         _by_frame(dechirped, dechirped),
         jnp.concatenate(summary),

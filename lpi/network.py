@@ -44,10 +44,11 @@ class WaveformNet(nn.Module):
     """Classifies spectra from `lpi.framing`. The last logit stands for "no radar pulse"."""
 
     classes: int
+    squeezes: int = 0
 
     @nn.compact
     def __call__(self, x: Complex[Array, "batch bins"], train: bool = False) -> dict[str, Array]:
-        looks = for_each(look, x)
+        looks = for_each(lambda spectrum: look(spectrum, self.squeezes), x)
         summary = nn.relu(nn.Dense(64)(looks.summary))
         branches = [
             WideBranch()(looks.wide),

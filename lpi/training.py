@@ -122,7 +122,8 @@ def _train_waveforms(config: Mapping[str, Any], workdir: Path) -> Model:
     classes = tuple(config["data"]["classes"])
     kinds_of(classes)
     batches = loop.blank_batches(config["batch"])
-    variables = loop.train_network(WaveformNet(len(classes)), batches, config, workdir)
+    network = WaveformNet(len(classes), **config["network"])
+    variables = loop.train_network(network, batches, config, workdir)
     model, key = (
         Model(config, classes, {}, {"network": variables}),
         key_for(config["seed"], "calibration"),

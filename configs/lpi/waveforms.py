@@ -2,7 +2,7 @@
 
     trisl lpi train --config=waveforms --workdir=runs/waveforms
 
-About 25 minutes on two cores. Its figures are in docs/models.md.
+About 45 minutes on one core. Its figures are in docs/models.md.
 """
 
 from ml_collections import ConfigDict
@@ -25,6 +25,7 @@ def get_config() -> ConfigDict:
     config.data = {"classes": paper.NINE + MORE, "fixed": False, "channel": False, "snr_db": (0.0,)}
     classes = config.data.get_ref("classes")
 
+    config.network = {"squeezes": 0}  # Above 0, the network also sees an MSST.
     config.batch = {"benchmark": 32, "wide": 32, "other": 8}
     config.views = {
         "benchmark": {

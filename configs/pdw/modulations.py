@@ -2,7 +2,7 @@
 
     trisl pdw train --config=modulations --workdir=runs/modulations
 
-About 15 minutes on two cores. Its figures are in docs/models.md.
+About 20 minutes on one core. Its figures are in docs/models.md.
 """
 
 from ml_collections import ConfigDict

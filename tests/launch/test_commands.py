@@ -25,7 +25,8 @@ def agreement(branches, *, offset):
 def get_config():
     config = configs.load("pdw", "paper_small")
     config.steps, config.batch.labelled, config.batch.unlabelled = 62, 8, 8
-    config.network.widths, config.optimiser.learning_rate, config.optimiser.final = (8, 16), 0.02, 0.5
+    config.network.widths = (8, 16)
+    config.optimiser.update(learning_rate=0.02, final=0.5)
     config.views.reversed = {"fn": "mine.py:reverse", "gain": 1.0}
     config.losses.agreement = {"fn": agreement, "weight": 0.5, "offset": 100.0}
     return config
@@ -46,7 +47,8 @@ def test_help_is_everywhere_and_imports_no_jax():
 
 def test_a_researchers_own_view_and_loss_from_training_to_prediction(trisl):
     Path("mine.py").write_text(OWN_FILE)
-    two = "--config.data.modes={'a':['constant','jitter','constant'],'=b':['jitter','constant','jitter']}"
+    modes = {"a": ["constant", "jitter", "constant"], "=b": ["jitter", "constant", "jitter"]}
+    two = f"--config.data.modes={modes}".replace(" ", "")
     assert trisl(f"pdw simulate --output=x.npz --config.data.pulses=64 {two}")[0] == 0
     assert trisl("pdw train --config=mine.py --data=x.npz --workdir=run")[0] == 0
     lines = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]

@@ -7,9 +7,10 @@ each interval spans. Together those give each pulse its place in the train as it
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
 from trisl_jax.evaluation.calibration import softmax
+from trisl_jax.pdw.levels import Values, find_levels
 from trisl_jax.pdw.network import MAX_SPAN
 from trisl_jax.pdw.patterns import MAX_LEVELS
 from trisl_jax.pdw.windows import Outputs, Pdw
@@ -23,7 +24,6 @@ _MOST_PULSES = 4096
 _APART = 10_000
 """How far apart two stretches are placed when the count of pulses between them is unknown."""
 
-Values = Float[np.ndarray, " n"]
 Places = Int[np.ndarray, " n"]
 
 
@@ -61,22 +61,27 @@ def missing_ratio(restored: Restored) -> float | None:
     return round(float(1 - np.count_nonzero(restored.span) / sent), 3) if sent else None
 
 
-def find_levels(values: Values, same: float = 0.0) -> Values:
-    """The rising levels around which the values gather, without the strays."""
-    from scipy.cluster import hierarchy  # Slow to import, and only some kinds have levels.
+def _levels(values: Values, parameter: int) -> Values:
+    return find_levels(values[:_MOST_PULSES], _SAME_LEVEL[parameter], intervals=parameter == 0)
 
-    values = np.sort(values[:: -(-len(values) // 1500)])
-    if len(values) < 4:
-        return np.unique(values)
-    tree = hierarchy.ward(np.log(np.maximum(values, 1e-3 * values[-1]))[:, None])
-    # Splitting noise gains at most four times what the next split does; a true level, far more.
-    gains = tree[::-1, 2] ** 2 + (same / 2) ** 2 * len(values) / 8
-    most = min(MAX_LEVELS + 8, len(values) // 3)
-    sharp = np.flatnonzero(gains[: most - 1] > 5 * gains[1:most])
-    member = hierarchy.fcluster(tree, sharp[-1] + 2 if len(sharp) else 2, "maxclust")
-    groups = [values[member == group] for group in np.unique(member)]
-    typical = np.median(np.bincount(member)[member])
-    return np.sort([group.mean() for group in groups if len(group) > 0.15 * typical])
+
+def _usable(restored: Restored, parameter: int) -> tuple[Values, Places]:
+    usable = restored.single if parameter == 0 else np.ones_like(restored.single)
+    return restored.pdw[usable, parameter], restored.place[usable]
+
+
+def has_equal_steps(restored: Restored, parameter: int) -> bool | None:
+    """Whether a parameter has four or more evenly spaced levels; None if they are not distinct."""
+    values, _ = _usable(restored, parameter)
+    if len(values) < 24 or not np.all(values > 0):
+        return None
+    levels = _levels(values, parameter)
+    scatter = np.median(np.abs(values[:, None] - levels).min(axis=1))
+    steps = np.diff(levels)
+    if not 3 <= len(levels) <= 12 or steps.min() < 3 * scatter:
+        return None
+    error = 5 * scatter * np.sqrt(len(levels) / len(values))
+    return len(levels) >= 4 and bool(np.ptp(steps) < 0.05 * steps.mean() + 2 * error)
 
 
 def _pairs(values: Values, place: Places, lag: int) -> Values:
@@ -123,8 +128,7 @@ def _figure(value: Any) -> float:
 
 def measure(restored: Restored, parameter: int, kind: str) -> dict[str, Any]:
     """The numbers that describe one parameter of that kind. Dwell and period are in pulses."""
-    usable = restored.single if parameter == 0 else np.ones_like(restored.single)
-    values, place = restored.pdw[usable, parameter], restored.place[usable]
+    values, place = _usable(restored, parameter)
     if not len(values):
         return {"mean": None}
     mean = values.mean()
@@ -133,7 +137,7 @@ def measure(restored: Restored, parameter: int, kind: str) -> dict[str, Any]:
         mean = restored.pdw[restored.span > 0, 0].sum() / restored.span.sum()
     numbers: dict[str, Any] = {"mean": _figure(mean)}
     if kind in ("stagger", "dwell_switch", "hopping"):
-        levels = find_levels(values, _SAME_LEVEL[parameter])
+        levels = _levels(values, parameter)
         numbers["levels"] = [_figure(level) for level in levels]
     if kind == "stagger":
         numbers["period"] = _cycle(values, place, levels)

@@ -12,7 +12,7 @@ from trisl_jax.pdw.io.readers import ByRole, as_trains
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulator import kind_table
 from trisl_jax.pdw.timeline import segments
-from trisl_jax.pdw.windows import as_input, has_parameters
+from trisl_jax.pdw.windows import has_parameters
 from trisl_jax.training.saved import Model
 
 Record = dict[str, Any]
@@ -35,14 +35,10 @@ def _mode(record: Record, modes: ModeTable) -> str | None:
 
 
 def _describe(model: Model, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Record]:
-    found = recogniser.outputs(model, [as_input(t.pdw) for t in trains], measurements.FIELDS)
-    present = np.stack([has_parameters(train.pdw) for train in trains])
-    decisions = recogniser.decide_kinds(model, recogniser.pooled_logits(found), present)
+    decisions, found = recogniser.decide_kinds(model, [train.pdw for train in trains])
     records = []
-    for train, windows, has, chances, single in zip(
-        trains, found, present, *decisions, strict=True
-    ):
-        known = single and len(train.pdw) >= MIN_PULSES
+    for train, windows, chances, known in zip(trains, found, *decisions, strict=True):
+        has = has_parameters(train.pdw)
         restored = measurements.restore(train.pdw, windows)
         record: Record = {
             "missing_ratio": measurements.missing_ratio(restored) if known and has[0] else None

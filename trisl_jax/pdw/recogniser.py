@@ -14,7 +14,9 @@ from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.evaluation.decisions import Decisions
 from trisl_jax.files import PathLike
 from trisl_jax.nn import STARSN, Classifier
+from trisl_jax.pdw import measurements
 from trisl_jax.pdw.network import PulseNet
+from trisl_jax.pdw.patterns import SLIDING, STAGGER
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.windows import BLANK, Outputs, Pdw, as_input, has_parameters, run_windows
 from trisl_jax.training import saved
@@ -22,6 +24,9 @@ from trisl_jax.training.saved import Model
 from trisl_jax.training.step import DEVICES
 
 SHIPPED = Path(__file__).parent / "shipped"
+
+_TORN = 0.02
+"""The network is torn between two kinds if it gives each this much."""
 
 
 def load(model: PathLike | Model = "modulations") -> Model:
@@ -120,24 +125,40 @@ def familiarity(model: Model, xs: Sequence[Pdw], closest: np.ndarray) -> Float[n
     return usual[:, model.fitted["parameters"]].min(axis=-1)
 
 
-def decide_kinds(
-    model: Model, logits: Float[np.ndarray, "n 3 kinds+1"], present: Bool[np.ndarray, "n 3"]
-) -> Decisions:
-    """Kinds for each parameter, `unknown` where the train seems to hold several emitters."""
+def _settle_slides(chances: Float[np.ndarray, "3 kinds"], pdw: Pdw, windows: Outputs) -> None:
+    """A short slide and a stagger in rising order differ only in whether their steps are equal.
+
+    That is a definition, and measuring applies it more exactly than the network does.
+    """
+    for parameter in np.flatnonzero(chances[:, [STAGGER, SLIDING]].min(axis=1) > _TORN):
+        equal = measurements.has_equal_steps(measurements.restore(pdw, windows), parameter)
+        if equal is not None:
+            winner, loser = (SLIDING, STAGGER) if equal else (STAGGER, SLIDING)
+            chances[parameter, winner] += chances[parameter, loser] - _TORN
+            chances[parameter, loser] = _TORN
+
+
+def decide_kinds(model: Model, pdws: Sequence[Pdw] | np.ndarray) -> tuple[Decisions, list[Outputs]]:
+    """The kind of each parameter, and the outputs to measure from. A mixture is `unknown`."""
+    found = outputs(model, [as_input(pdw) for pdw in pdws], measurements.FIELDS)
+    logits, present = pooled_logits(found), np.stack([has_parameters(pdw) for pdw in pdws])
     mixed = np.sum(softmax(logits, model.fitted["temperature"])[..., -1] * present, axis=1)
-    single = mixed < 0.5 * present.sum(axis=1)
-    return Decisions(softmax(logits[..., :-1], model.fitted["temperature"]), single)
+    probabilities = softmax(logits[..., :-1], model.fitted["temperature"])
+    for chances, pdw, windows in zip(probabilities, pdws, found, strict=True):
+        _settle_slides(chances, pdw, windows)
+    return Decisions(probabilities, (mixed < 0.5 * present.sum(axis=1)) & _long_enough(pdws)), found
+
+
+def _long_enough(pdws: Sequence[Pdw] | np.ndarray) -> Bool[np.ndarray, " n"]:
+    return np.array([len(pdw) >= MIN_PULSES for pdw in pdws])
 
 
 def recognise(model: Model, pdws: Sequence[Pdw] | np.ndarray) -> Decisions:
     """The class probabilities of each train, and whether the model knows it."""
-    xs = [as_input(pdw) for pdw in pdws]
-    logits = pooled_logits(outputs(model, xs))
     if names_kinds(model):
-        probabilities, known = decide_kinds(model, logits, np.stack([*map(has_parameters, pdws)]))
-    else:
-        probabilities = softmax(logits, model.fitted.get("temperature", 1.0))
-        known = np.ones(len(xs), bool)
-        if "gate" in model.fitted:
-            known = familiarity(model, xs, logits.argmax(-1)) >= model.fitted["least_familiarity"]
-    return Decisions(probabilities, known & (np.array([len(x) for x in xs]) >= MIN_PULSES))
+        return decide_kinds(model, pdws)[0]
+    xs = [as_input(pdw) for pdw in pdws]
+    logits, known = pooled_logits(outputs(model, xs)), _long_enough(pdws)
+    if "gate" in model.fitted:
+        known &= familiarity(model, xs, logits.argmax(-1)) >= model.fitted["least_familiarity"]
+    return Decisions(softmax(logits, model.fitted.get("temperature", 1.0)), known)

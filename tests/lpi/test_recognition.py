@@ -1,0 +1,97 @@
+"""The shipped model, on pulses from NumPy formulas that share no code with the library's."""
+
+import numpy as np
+import pytest
+
+import lpi
+from lpi.framing import BINS, frame
+from trisl_jax import configs
+
+BARKER = np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1])
+
+
+def pulse(name, samples, *, carrier=-0.2, band=0.3, snr_db=10.0, lead=0, tail=0, seed=0):
+    n = np.arange(samples)
+    u, chip = n / samples, n * 49 // samples
+    code, frequency = {
+        "CW": (1, 0 * u),
+        "LFM": (1, band * u),
+        "NLFM": (1, band * u**2),
+        "4FSK": (1, band * np.array([0.3, 1, 0, 0.55])[n * 4 // samples]),
+        "BPSK": (BARKER[n * 13 // samples], 0 * u),
+        "BPSK/LFM": (BARKER[n * 13 // samples], band * u),
+        "Costas": (1, band / 5 * np.array([2, 1, 5, 3, 4, 0])[n * 6 // samples]),
+        "Frank": (np.exp(2j * np.pi * (chip // 7) * (chip % 7) / 7), 0 * u),
+    }[name]
+    x = np.pad(code * np.exp(2j * np.pi * np.cumsum(carrier + frequency)), (lead, tail))
+    noise = np.random.default_rng(seed).normal(size=(len(x), 2)) @ [1, 1j] / 2**0.5
+    return x + noise * 10 ** (-snr_db / 20)
+
+
+def predict(x, model="waveforms"):
+    (record,) = lpi.predict(x, model, sample_rate_hz=1e6)
+    return record
+
+
+@pytest.mark.parametrize("samples", [200, 1000, 9000])
+@pytest.mark.parametrize(
+    "name", ["CW", "LFM", "NLFM", "4FSK", "BPSK", "BPSK/LFM", "Costas", "Frank"]
+)
+def test_any_length_amplitude_and_carrier(name, samples):
+    assert predict(1e-9 * pulse(name, samples))["label"] == name
+
+
+def test_a_short_falling_chirp_in_a_long_record_is_found_and_measured():
+    record = predict(pulse("LFM", 800, carrier=0.1, band=-0.3, snr_db=0, lead=2000, tail=900))
+    assert record["label"] == "LFM"
+    assert record["start_s"] == pytest.approx(2000e-6, abs=8e-6)
+    assert record["width_s"] == pytest.approx(800e-6, rel=0.01)
+    assert record["chirp_rate_hz_per_s"] == pytest.approx(-0.3e6 / 800e-6, rel=0.003)
+    assert (record["center_hz"], record["bandwidth_hz"]) == pytest.approx((-5e4, 3e5), abs=3e3)
+    assert (record["snr_db"], record["in_band_snr_db"]) == pytest.approx((0, 5.2), abs=1)
+
+
+def test_real_samples_give_true_frequencies():
+    record = predict(pulse("BPSK", 1301, carrier=0.11, lead=100).real)
+    assert record["label"] == "BPSK"
+    assert record["center_hz"] == pytest.approx(0.11e6, abs=100)
+    assert record["chip_rate_hz"] == pytest.approx(13 / 1301e-6, rel=0.01)
+
+
+def test_a_clean_chirp_over_nearly_the_whole_band_of_the_longest_record():
+    record = predict(pulse("LFM", 65536, carrier=-0.45, band=0.9, snr_db=200))
+    assert record["label"] == "LFM"
+    assert record["chirp_rate_hz_per_s"] == pytest.approx(0.9e6 / 65536e-6, rel=1e-3)
+
+
+def test_of_several_pulses_in_a_row_one_is_named_and_measured():
+    record = predict(np.concatenate([pulse("LFM", 100, tail=70, seed=s) for s in range(4)]))
+    assert (record["label"], record["width_s"]) == ("LFM", pytest.approx(100e-6, rel=0.05))
+
+
+def test_noise_and_silence_are_unknown():
+    noise = np.random.default_rng(0).normal(size=(60, 1200, 2)) @ [1, 1j]
+    records = lpi.predict(np.concatenate([0 * noise[:1], noise]), sample_rate_hz=1.0)
+    assert records[0]["label"] == "unknown"
+    assert sum(record["label"] == "unknown" for record in records) >= 60
+    assert all(np.isfinite(v) for r in records for v in r.values() if isinstance(v, float))
+
+
+def test_lengths_fall_into_few_sizes():
+    sizes = {len(frame(pulse("LFM", n))) for n in np.geomspace(32, 2**17, 30).astype(int)}
+    assert sizes <= {BINS << k for k in range(8)}
+    assert len(frame(pulse("BPSK", 60000, snr_db=-6))) == BINS
+
+
+def test_a_users_classes_from_a_folder_with_one_label_each(tmp_path):
+    classes = {"rising": 0.2, "falling": -0.2}
+    for name, band in classes.items():
+        for seed in range(8):
+            folder = tmp_path / "data" / ("unlabelled" if seed else name)
+            folder.mkdir(parents=True, exist_ok=True)
+            x = pulse("LFM", 700 + 40 * seed, carrier=0.02 * seed, band=band, lead=99, seed=seed)
+            np.save(folder / f"{name}{seed}.npy", x)
+    lpi.train(configs.load("lpi"), tmp_path / "run", tmp_path / "data", sample_rate_hz=1e6)
+    for name, band in classes.items():
+        record = predict(pulse("LFM", 900, band=band, snr_db=0, seed=99), tmp_path / "run")
+        assert (record["label"], record["calibrated"]) == (name, False)
