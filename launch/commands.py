@@ -11,7 +11,7 @@ from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.files import refuse_existing
 from trisl_jax.training import saved
-from trisl_jax.training.workdir import check_claim, claim
+from trisl_jax.training.workdir import Claim
 
 from . import output, tracks
 from .arguments import Call
@@ -28,6 +28,11 @@ def _only(call: Call, keys: Sequence[str], why: str) -> None:
         if not any(f"{key}.".startswith(f"{allowed}.") for allowed in keys):
             usable = f" These do: {', '.join(keys)}." if keys else " Leave it out."
             raise UserError(f"--config.{key} has no effect {why}.{usable}")
+
+
+def _not(call: Call, keys: Sequence[str], why: str) -> None:
+    if unused := [key for key in call.overrides if key in keys]:
+        raise UserError(f"--config.{unused[0]} has no effect {why}.")
 
 
 def _config(call: Call) -> Any:
@@ -53,6 +58,9 @@ def train(call: Call) -> None:
     config, workdir = _config(call), call.flags.workdir
     if call.flags.data:
         _only(call, [key for key in config if key != "data"], "with --data")
+    if config.recipe in ("waveforms", "modulations"):
+        used = [key for key in config if key != "data"]
+        _only(call, [*used, "data.classes", "data.modes"], "on a recipe whose views simulate")
     options = tracks.reading_options(call)
     model = tracks.api(call.track).train(config, workdir, call.flags.data, **options)
     output.print_model(model, workdir, call.track)
@@ -68,6 +76,7 @@ def _plan_sweep(call: Call, workdir: str) -> tuple[dict[str, Any], Any]:
         )
     if flags.config:
         config = _config(call)
+        _not(call, ["data.snr_db"], "on a sweep. Set --config.sweep.snr_db")
         return {"config": config.to_dict()}, lambda: api.sweep_recipe(config, workdir)
     model = _model(call)
     identity: dict[str, Any] = {"model": saved.digest(model)}
@@ -79,6 +88,8 @@ def _plan_sweep(call: Call, workdir: str) -> tuple[dict[str, Any], Any]:
         return identity | options, lambda: api.score(model, flags.data, **options)
     config = configs.override(model.config, call.overrides)
     signals = [key for key in _SIGNALS if key.removeprefix("data.") in config.data]
+    if config.recipe == "modulations":
+        _not(call, ["data.modes"], "on `modulations`, which is scored on every triple of kinds")
     _only(call, ("seed", "sweep", *signals), "on a trained model; give --config to train anew")
     return identity | {"config": config.to_dict()}, lambda: api.sweep(model, config)
 
@@ -89,12 +100,12 @@ def sweep(call: Call) -> None:
     workdir = call.flags.workdir
     with tempfile.TemporaryDirectory() as scratch:
         identity, run = _plan_sweep(call, workdir or scratch)
-        record = Path(workdir or scratch, "sweep.json")
-        check_claim(record, identity, SWEEP_FILES)
+        claim = Claim(Path(workdir or scratch, "sweep.json"), identity, SWEEP_FILES)
+        claim.check()
         result: Sweep = run()
     output.print_sweep(result)
     if workdir:
-        claim(record, identity, SWEEP_FILES)
+        claim.make()
         save_sweep(result, workdir, overwrite=True)
         print(f"Wrote {', '.join(SWEEP_FILES)} to {workdir}", file=sys.stderr)
 

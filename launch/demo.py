@@ -10,7 +10,7 @@ from trisl_jax import configs, pdw  # type: ignore[attr-defined]
 from trisl_jax.evaluation.plots import accuracy_curves, save_figure, save_sweep
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.pdw.plots import plot_trains
-from trisl_jax.training.workdir import claim
+from trisl_jax.training.workdir import Claim
 
 from . import output
 from .arguments import Call
@@ -89,7 +89,7 @@ def _waveforms(workdir: Path) -> None:
 
 def demo(call: Call) -> None:
     workdir = Path(call.flags.workdir or "trisl-demo")
-    claim(workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES])
+    Claim(workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES]).make()
     _pulse_trains(workdir)
     _waveforms(workdir)
     print(f"\nThe pictures and the models are in {workdir}. Try a model on a file of your own:")

@@ -72,7 +72,7 @@ def _one_of_several(x: Samples) -> tuple[int, int] | None:
     size = max(len(x) // 64, 8)
     level = np.convolve(np.abs(x) ** 2, np.ones(size) / size, "same")
     quiet, loud = np.quantile(level, [0.15, 0.97])
-    if loud < 4 * quiet:
+    if loud <= 4 * quiet:
         return None
     edges = np.flatnonzero(np.diff(level > (quiet + loud) / 2, prepend=False, append=False))
     starts, stops = edges[::2], edges[1::2]

@@ -1,9 +1,12 @@
 """From a pulse of any length, rate and amplitude to a spectrum of one of a few sizes."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Complex, Inexact
 
 from lpi.extent import Samples, occupied_band, pulse_extent
+from lpi.records import MIN_SAMPLES
 
 BINS = 1280
 """The spectrum that the network is trained on. A longer one is this times a power of two."""
@@ -12,33 +15,47 @@ _FILLS = 0.6
 """A pulse that fills less of its record is cut out."""
 
 
-def as_complex(x: Inexact[np.ndarray, " samples"]) -> tuple[Samples, float, float]:
-    """Complex samples of unit peak, their rate as a share of the input's, and their 0 Hz.
+class Cut(NamedTuple):
+    """The complex samples that hold a pulse. The other fields are in the input's samples."""
+
+    x: Samples
+    start: float
+    rate: float
+    zero: float
+    """The frequency that lies at 0 in `x`."""
+
+
+def _unpadded(iq: Inexact[np.ndarray, " samples"]) -> slice:
+    """Zeros that fill a row are not noise: left in, they would pass for the pulse's edges."""
+    filled = np.flatnonzero(iq)
+    if len(filled) == 0 or filled[-1] - filled[0] < MIN_SAMPLES:
+        return slice(0, len(iq))
+    return slice(filled[0], filled[-1] + 1)
+
+
+def cut_out(iq: Inexact[np.ndarray, " samples"]) -> Cut:
+    """The part of a record that holds the pulse, at unit peak, with a little noise around it.
 
     Real samples become their positive frequencies, at half the rate, centred on a quarter of it.
     """
-    x = np.asarray(x, complex if np.iscomplexobj(x) else float)
+    filled, rate, zero = _unpadded(iq), 1.0, 0.0
+    x = np.asarray(iq[filled], complex if np.iscomplexobj(iq) else float)
     x = x / (np.abs(x).max() or 1)
-    if np.iscomplexobj(x):
-        return x, 1.0, 0.0
-    half = len(x) // 2
-    spectrum = np.fft.rfft(x - x.mean())[:half]
-    return np.fft.ifft(np.fft.ifftshift(spectrum)), half / len(x), (half // 2) / len(x)
-
-
-def cut_out(x: Samples) -> slice:
-    """The part of a record that holds the pulse, with a little noise on either side."""
+    if np.isrealobj(x):
+        half = len(x) // 2
+        rate, zero = half / len(x), half // 2 / len(x)
+        x = np.fft.ifft(np.fft.ifftshift(np.fft.rfft(x - x.mean())[:half]))
     start, stop = pulse_extent(x, certainty=25)
+    margin = max((stop - start) // 10, (MIN_SAMPLES - (stop - start)) // 2)
     if stop - start >= _FILLS * len(x):
-        return slice(0, len(x))
-    margin = max((stop - start) // 10, (32 - (stop - start)) // 2)
-    return slice(max(start - margin, 0), min(stop + margin, len(x)))
+        margin = len(x)
+    first = max(start - margin, 0)
+    return Cut(x[first : stop + margin], filled.start + first / rate, rate, zero)
 
 
 def frame(iq: Inexact[np.ndarray, " samples"]) -> Complex[np.ndarray, " bins"]:
     """The spectrum of the pulse's own time and band, rising from the most negative bin."""
-    x, _, _ = as_complex(iq)
-    x = x[cut_out(x)]
+    x = cut_out(iq).x
     spectrum = np.fft.fftshift(np.fft.fft(x)) / np.sqrt(len(x))
     bins, middle = BINS, len(x) // 2
     if len(x) > BINS:

@@ -69,14 +69,14 @@ def _wide(x: Samples, squeezes: int) -> Float[Array, "ROWS FRAMES windows"]:
     planes = [_spectrogram(x, *window, length) for window in _WIDE_WINDOWS]
     if squeezes:
         plane = msst(x[hop // 2 :], window_length=length, n_fft=length, hop=hop, squeezes=squeezes)
-        planes.append(_power(plane).T / _power(plane).mean())
+        planes.append(_power(plane).T / (_power(plane).mean() + 1e-20))
     power = jnp.stack(planes)
     power = power.reshape(*power.shape[:2], ROWS, -1).mean(axis=-1)
     if (merged := len(x) // BINS) > 1:
         # Averaging many bins smooths the noise. Stretching gives it the contrast of training.
         floor = jnp.median(power)
         power = jnp.maximum(floor + (power - floor) * merged**0.5, 0)
-        power /= power.mean()
+        power /= power.mean() + 1e-20
     return _level(power).T
 
 
@@ -115,7 +115,7 @@ def _lock(z: Samples, rates: np.ndarray) -> tuple[Samples, Scalar]:
     near = np.arange(-96, 96)  # Quarter bins of z, which are half bins of its square.
     plain = _power(jnp.fft.fft(tries, 2 * NARROW))[:, near // 2]
     squared = _power(jnp.fft.fft(tries**2, 2 * NARROW))[:, near]
-    score = plain + 2 * squared / jnp.mean(_power(z) ** 2)
+    score = plain + 2 * squared / (jnp.mean(_power(z) ** 2) + 1e-20)
     best = jnp.argmax(score.max(axis=1))
     carrier = jnp.asarray(near)[jnp.argmax(score[best])] / 4
     z = tries[best] * jnp.exp(-2j * jnp.pi * carrier * jnp.arange(NARROW) / NARROW)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lpi import extent
 from lpi.extent import Samples
-from lpi.framing import as_complex, cut_out
+from lpi.framing import cut_out
 from lpi.records import Pulse
 from lpi.waveforms import POLYPHASE
 
@@ -121,12 +121,13 @@ def _coherent_edges(steady: Samples, on: slice, states: int) -> slice:
 
 def _edges(record: Samples, label: str) -> slice:
     on = slice(*extent.pulse_extent(record, certainty=8))
-    on = on if on.stop - on.start >= 8 else slice(0, len(record))
+    # A short pulse that is really there has been cut out already, so a short box is a spike.
+    on = on if on.stop - on.start >= 0.3 * len(record) else slice(0, len(record))
     if label in _STATES and extent.moment_power(record[on]) < 0.75 * np.mean(
         np.abs(record[on]) ** 2
     ):
         matched = _coherent_edges(_steady(record, on, label)[0], on, _STATES[label])
-        if matched.stop - matched.start > 0.55 * (on.stop - on.start):
+        if matched.stop - matched.start > 0.3 * (on.stop - on.start):
             return matched
     return on
 
@@ -141,9 +142,8 @@ def measure(pulse: Pulse, label: str) -> dict[str, Any]:
     The bandwidth is the sweep of a linear chirp, the chip rate of a phase code, one over the
     width of a tone, and otherwise the band that holds 98% of the energy.
     """
-    whole, rate_share, zero = as_complex(pulse.iq)
-    rate_hz, part = pulse.sample_rate_hz * rate_share, cut_out(whole)
-    record = whole[part]
+    record, offset, rate_share, zero = cut_out(pulse.iq)
+    rate_hz = pulse.sample_rate_hz * rate_share
     on = _edges(record, label)
     steady, chirp, centre = _steady(record, on, label)
     x = steady[on]
@@ -153,7 +153,7 @@ def measure(pulse: Pulse, label: str) -> dict[str, Any]:
     width = abs(chirp) * len(x) if chirp else chips or (1 / len(x) if label == "CW" else high - low)
     snr = np.mean(np.abs(x) ** 2) / noise - 1
     return {
-        "start_s": pulse.offset / pulse.sample_rate_hz + (part.start + on.start) / rate_hz,
+        "start_s": float((pulse.offset + offset) / pulse.sample_rate_hz + on.start / rate_hz),
         "width_s": len(x) / rate_hz,
         "center_hz": float(pulse.tuned_hz + zero * pulse.sample_rate_hz + centre * rate_hz),
         "bandwidth_hz": float(width * rate_hz),

@@ -24,7 +24,7 @@ from trisl_jax.evaluation.sweep import (
     simulate_chunks,
 )
 from trisl_jax.files import PathLike
-from trisl_jax.training.labels import balanced_names, number_labels
+from trisl_jax.training.labels import UNLABELLED, balanced_names, number_labels
 from trisl_jax.training.saved import Model
 
 _SNRS_AT_ONCE = 5
@@ -122,7 +122,7 @@ def score(model: PathLike | Model, data: Any, **options: Any) -> Sweep:
     model = recogniser.load(model)
     pulses, source = training.labelled_pulses(data, **options)
     truths, snrs, parts = [], [], []
-    for chunk in batched((pulse for pulse in pulses if pulse.label), 256):
+    for chunk in batched((pulse for pulse in pulses if pulse.label not in UNLABELLED), 256):
         truths.append(class_numbers([pulse.label for pulse in chunk], model.classes))
         snrs += [pulse.snr_db for pulse in chunk]
         parts.append(recogniser.recognise(model, chunk))

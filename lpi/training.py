@@ -24,7 +24,7 @@ from trisl_jax.files import PathLike
 from trisl_jax.training import loop, saved, settings
 from trisl_jax.training.labels import balanced_names, number_labels
 from trisl_jax.training.saved import Model
-from trisl_jax.training.workdir import claim_training
+from trisl_jax.training.workdir import training_claim
 
 CALIBRATION_PULSES = 4096
 
@@ -173,7 +173,7 @@ def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> M
         model, features, labels, recordings = prepare_svm(
             config, map(fingerprinted, pulses), source
         )
-        claim_training(workdir, config, data=digest.hexdigest(), encoder=saved.digest(model))
+        training_claim(workdir, config, data=digest.hexdigest(), encoder=saved.digest(model)).make()
         model = fit_svm(model, features, labels, recordings)
     saved.save(model, workdir, overwrite=True)
     return recogniser.load(workdir)

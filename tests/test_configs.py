@@ -50,6 +50,9 @@ def test_text_becomes_what_was_meant(key, text, value):
         ("sweep.missing", "0,30", "share"),
         ("batch.unlabelled", "0", "from 1 up"),
         ("temperature", "1e999", "finite"),
+        ("masks.ratio", "30", "share"),
+        ("views.strong.probability", "20", "share"),
+        ("network.widths", "", "empty"),
     ],
 )
 def test_a_bad_override_is_refused(key, text, message):

@@ -5,6 +5,7 @@ import pytest
 
 import lpi
 from lpi.framing import BINS, frame
+from lpi.measurements import measure
 from trisl_jax import configs
 
 BARKER = np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1])
@@ -75,6 +76,24 @@ def test_noise_and_silence_are_unknown():
     assert records[0]["label"] == "unknown"
     assert sum(record["label"] == "unknown" for record in records) >= 60
     assert all(np.isfinite(v) for r in records for v in r.values() if isinstance(v, float))
+
+
+@pytest.mark.parametrize("x", [np.zeros(3000, complex), np.ones(500), np.eye(64)[9]])
+def test_a_degenerate_pulse_gets_finite_numbers(x):
+    assert all(np.isfinite(value) for value in predict(x).values() if isinstance(value, float))
+
+
+@pytest.mark.parametrize("part", [np.real, np.asarray])
+def test_zeros_that_fill_a_row_change_only_the_start(part):
+    x = part(pulse("LFM", 300, carrier=0.1, snr_db=3, lead=500, tail=400))
+    plain, padded = predict(x), predict(np.pad(x, (100, 900)))
+    assert padded == plain | {"start_s": pytest.approx(plain["start_s"] + 100e-6)}
+
+
+def test_a_spike_of_noise_is_no_edge():
+    x = pulse("LFM", 8192, snr_db=-6)
+    x[4000:4008] *= 3
+    assert measure(lpi.Pulse(x, 1.0), "LFM")["width_s"] == pytest.approx(8192, rel=0.02)
 
 
 def test_lengths_fall_into_few_sizes():

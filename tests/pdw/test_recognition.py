@@ -8,6 +8,7 @@ from trisl_jax import configs, pdw
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.levels import find_levels
 from trisl_jax.pdw.timeline import best_path
+from trisl_jax.pdw.training import labelled_trains
 
 N = np.arange(3000)
 
@@ -128,6 +129,23 @@ def test_levels_are_counted_despite_noise_and_strays(count, noise):
     rng, levels = np.random.default_rng(0), np.linspace(100, 200, count)
     values = np.resize(levels, 640) * (1 + noise * rng.normal(size=640))
     assert find_levels(np.append(values, [30, 333]), 3e-3) == pytest.approx(levels, rel=0.002)
+
+
+def test_a_mode_needs_all_three_parameters():
+    x = emitter(SIX["MODE6"])
+    assert [r["mode"] for r in pdw.predict([x, x * [1, np.nan, np.nan]])] == ["MODE6", None]
+
+
+def test_one_train_without_rf_does_not_blank_it_for_all(tmp_path):
+    x = emitter(SIX["MODE6"])
+    trains = [pdw.PulseTrain(x, label="a"), pdw.PulseTrain(x * [1, np.nan, 1], label="b")]
+    with pytest.raises(UserError, match="--columns=rf="):
+        pdw.train(configs.load("pdw"), tmp_path, trains)
+
+
+def test_a_frame_splits_into_runs_as_a_file_does():
+    frame = pd.DataFrame({"toa_us": 100.0 * np.arange(400), "label": np.repeat([*"abab"], 100)})
+    assert [train.label for train in labelled_trains(frame)[0]] == [*"abab"]
 
 
 def test_the_default_recipe_learns_a_users_classes_and_calibrates(tmp_path):

@@ -130,3 +130,7 @@ def test_a_fixed_mode_keeps_its_emitter(fixed):
     means = [train.pdw[:, 0].mean() for train in trains if train.label == "MODE4"]
     assert len(set(means)) == 8
     assert (np.ptp(means) < 0.2) == fixed
+    if fixed:
+        alone = overrides | {"data.modes": {"MODE4": ("constant", "stagger", "constant")}}
+        train = pdw.simulate(configs.load("pdw", "paper", alone))[0]
+        assert train.pdw[:, 0].mean() == pytest.approx(means[0], abs=0.2)

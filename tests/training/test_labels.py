@@ -13,6 +13,18 @@ def test_unusable_labels_are_refused(names):
         number_labels(names, "mine.npz")
 
 
+def test_minus_one_and_nan_are_no_classes():
+    classes, labels = number_labels(["1", "-1", "0", "nan", ""], "")
+    assert (classes, labels.tolist()) == (("0", "1"), [1, -1, 0, -1, -1])
+
+
+def test_a_large_set_spreads_over_a_sample(monkeypatch):
+    monkeypatch.setattr("trisl_jax.training.neighbours.MAX_NODES", 300)
+    x, truth = make_moons(900, noise=0.05, random_state=0)
+    spread = spread_labels(x, np.where(np.arange(900) < 10, truth, -1))
+    assert 280 < np.sum(spread == truth) == np.sum(spread >= 0) <= 300
+
+
 def test_batches_have_equal_classes_and_no_held_out_rows():
     labels = np.array([0] * 30 + [1] * 2 + [-1] * 20)
     drawn = Sampler(labels, np.arange(10, 45)).draw(

@@ -89,6 +89,13 @@ def test_a_workdir_that_holds_another_run_is_left_as_it_is(tmp_path):
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
 
 
+def test_a_loss_that_cannot_run_claims_nothing(tmp_path):
+    config = CONFIG | {"losses": {"fit": CONFIG["losses"]["fit"] | {"on": "nosy"}}}
+    with pytest.raises(UserError, match="The views are: noisy"):
+        train_network(Line(), batches, config, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_users_own_files_are_not_overwritten(tmp_path):
     (tmp_path / "metrics.jsonl").write_text("mine")
     with pytest.raises(UserError, match="already exists"):

@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from trisl_jax.draws import key_for
+from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import simulate_chunks
-from trisl_jax.pdw.records import MIN_PULSES, PulseTrain
+from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulator import Modes
-from trisl_jax.pdw.windows import BLANK, as_input, has_parameters
+from trisl_jax.pdw.windows import as_input, has_parameters
 from trisl_jax.training.labels import balanced_names, number_labels
 
 
@@ -25,13 +26,11 @@ class Corpus(NamedTuple):
     labels: Int[np.ndarray, " n"]
     recordings: list[str]
     parameters: Bool[np.ndarray, " 3"]
-    """Which of PRI, RF and PW every train has."""
+    """Which of PRI, RF and PW the trains have."""
     digest: str
 
     def train(self, row: int) -> Float[np.ndarray, "pulses 3"]:
-        """One train, with the parameters that some other train lacks left blank."""
-        x = self.pulses[self.starts[row] : self.starts[row + 1]]
-        return x if self.parameters.all() else np.where(self.parameters, x, BLANK)
+        return self.pulses[self.starts[row] : self.starts[row + 1]]
 
 
 def gather(trains: Iterable[PulseTrain], source: str) -> Corpus:
@@ -46,7 +45,13 @@ def gather(trains: Iterable[PulseTrain], source: str) -> Corpus:
             data = as_input(train.pdw).tobytes()
             spool.write(data)
             digest.update(data + train.label.encode() + b"\0")
-            parameters &= has_parameters(train.pdw)
+            if lengths and np.any(differ := parameters != has_parameters(train.pdw)):
+                name = PARAMETERS[differ.argmax()]
+                raise UserError(
+                    f"Only some trains of {source} have {name.upper()}: {train.recording or 'one'} "
+                    f"differs from those before it. Remove the odd ones, or give --columns={name}=."
+                )
+            parameters = has_parameters(train.pdw)
             lengths.append(len(train.pdw))
             names.append(train.label)
             recordings.append(train.recording)

@@ -24,14 +24,9 @@ _STRANGE = "Its modulation is unlike that of any class the model learnt."
 
 
 def _mode(record: Record, modes: ModeTable) -> str | None:
-    """The one mode of the table that fits the parameters that are there."""
+    """The first mode of the table that has these three kinds."""
     found = [record[name] and record[name]["closest"] for name in PARAMETERS]
-    fits = [
-        name
-        for name, kinds in modes.items()
-        if all(kind in (None, own) for kind, own in zip(found, kinds, strict=True))
-    ]
-    return fits[0] if len(fits) == 1 else None
+    return next((name for name, kinds in modes.items() if list(kinds) == found), None)
 
 
 def _describe(model: Model, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Record]:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
+from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.pdw import impairments, patterns
 from trisl_jax.pdw.impairments import Train
@@ -116,7 +117,9 @@ class Modes(NamedTuple):
     def simulate(self, key: PRNGKeyArray, label: Int[Array, ""], **options: Any) -> Train:
         """One train of mode number `label`. The options are those of `simulate_train`."""
         if self.emitter_seed is not None:
-            options["emitter_key"] = jax.random.fold_in(jax.random.key(self.emitter_seed), label)
+            # By name, so that a mode keeps its emitter when the table changes around it.
+            keys = jnp.stack([key_for(self.emitter_seed, name) for name in self.names])
+            options["emitter_key"] = keys[label]
         return simulate_train(key, jnp.asarray(self.kinds)[label], scene=self.scene, **options)
 
     def simulator(self, pulses: int, *, max_missing: float) -> Callable[..., Train]:

@@ -18,6 +18,7 @@ from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import PulseTrain
 from trisl_jax.pdw.simulator import Modes, kind_table
 from trisl_jax.training import settings
+from trisl_jax.training.labels import UNLABELLED
 from trisl_jax.training.saved import Model
 
 TRIPLES = {"/".join(kinds): kinds for kinds in itertools.product(KINDS, repeat=3)}
@@ -81,7 +82,7 @@ def score(model: PathLike | Model, data: Any, **options: Any) -> Sweep:
     model = recogniser.load(model)
     trains, source = training.labelled_trains(data, **options)
     names, parts = [], []
-    for chunk in batched((train for train in trains if train.label), 256):
+    for chunk in batched((train for train in trains if train.label not in UNLABELLED), 256):
         recogniser.check_trains(model, chunk)
         names += [train.label for train in chunk]
         parts.append(recogniser.recognise(model, [train.pdw for train in chunk]))

@@ -135,8 +135,6 @@ def _train_classifier(
 ) -> Model:
     is_paper = config["recipe"] == "paper"
     corpus = gather(_with_units(trains) if is_paper else trains, source)
-    if not corpus.parameters.any():
-        raise UserError(f"The trains of {source} have no parameter in common. Check --columns.")
     held = calibration.hold_out(
         corpus.labels, corpus.recordings, config["validation"], config["seed"]
     )
@@ -168,7 +166,7 @@ def labelled_trains(data: Any, **options: Any) -> tuple[Iterable[PulseTrain], st
     """The trains in a file, a folder or memory, and a name for them in messages."""
     if isinstance(data, str | Path):
         return readers.read_labelled(data, **options), str(data)
-    return readers.as_trains(data, **options), "The data"
+    return readers.as_trains(data, runs=True, **options), "The data"
 
 
 def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:

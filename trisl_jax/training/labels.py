@@ -8,13 +8,15 @@ from jaxtyping import Int
 from trisl_jax.errors import UserError
 
 MAX_CLASSES = 256
+UNLABELLED = {"", "-1", "-1.0", "nan"}
+"""What "no label" looks like once a file's labels are text."""
 
 
 def number_labels(
     names: Sequence[str], source: str
 ) -> tuple[tuple[str, ...], Int[np.ndarray, " n"]]:
-    """The sorted classes, and each name's number among them; −1 for "", the unlabelled."""
-    classes = tuple(sorted(set(names) - {""}))
+    """The sorted classes, and each name's number among them; −1 for the unlabelled."""
+    classes = tuple(sorted(set(names) - UNLABELLED))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise UserError(
             f"{source} has labels of {len(classes)} class(es), and training needs 2 to "

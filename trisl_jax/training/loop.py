@@ -17,7 +17,7 @@ from trisl_jax.files import atomic_path
 from trisl_jax.training.method import build_method, sources
 from trisl_jax.training.optimiser import build_optimiser
 from trisl_jax.training.step import Batch, Trainer, initial_state, make_step, share_out
-from trisl_jax.training.workdir import claim_training
+from trisl_jax.training.workdir import training_claim
 
 
 def _rewind(metrics: Path, step: int) -> None:
@@ -45,16 +45,20 @@ def fit(
     *,
     log_every: int,
     checkpoint_every: int,
+    when_ready: Callable[[], None] = lambda: None,
 ) -> PyTree:
     """Trains to the last step, from the workdir's latest checkpoint if it has one.
 
     `batches(step)` must be a pure function: that is what makes a resumed run equal to one
-    left alone. Returns the network's variables.
+    left alone. `when_ready` runs once a trial step has worked, before anything is written.
+    Returns the network's variables.
     """
     import orbax.checkpoint as ocp  # Slow to import, and only training needs it.
 
     step_once = make_step(trainer, jax.local_devices())
     state = jax.device_get(initial_state(trainer, batches(0)))
+    step_once(state, batches(0))
+    when_ready()
     options = ocp.CheckpointManagerOptions(
         max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
     )
@@ -109,11 +113,13 @@ def train_network(
     method = build_method(config["views"], config["losses"])
     optimiser = build_optimiser(config["steps"], **config["optimiser"])
     share_out(batches(0), jax.local_device_count())
-    claim_training(workdir, config, data=data_digest, code=sources(method))
+    claim = training_claim(workdir, config, data=data_digest, code=sources(method))
+    claim.check()
     return fit(
         Trainer(network, method, optimiser, config["steps"], config["seed"]),
         batches,
         workdir,
         log_every=config["log_every"],
         checkpoint_every=config["checkpoint_every"],
+        when_ready=claim.make,
     )

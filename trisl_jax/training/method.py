@@ -19,6 +19,9 @@ from trisl_jax.errors import UserError
 
 Branches = Mapping[str, Mapping[str, Array]]
 
+LIBRARY = ("trisl_jax.", "lpi.")
+"""How the names of the library's own functions begin."""
+
 
 class View(NamedTuple):
     fn: Callable[..., Any]
@@ -88,7 +91,7 @@ def sources(method: Method) -> list[str]:
     found = []
     for part in parts:
         fn = getattr(part.fn, "func", part.fn)
-        if not getattr(fn, "__module__", "").startswith(("trisl_jax.", "lpi.")):
+        if not getattr(fn, "__module__", "").startswith(LIBRARY):
             try:
                 found.append(inspect.getsource(fn))
             except (OSError, TypeError):

@@ -8,6 +8,9 @@ from sklearn.neighbors import kneighbors_graph
 
 Labels = Int[np.ndarray, " n"]
 
+MAX_NODES = 20_000
+"""Finding neighbours takes quadratic time, so beyond this many only a sample is in the graph."""
+
 _REACH = 0.99
 _SURE = 0.7
 _FOLDS = 5
@@ -29,6 +32,13 @@ def _shares(system: scipy.sparse.spmatrix, labels: Labels, classes: int) -> np.n
     return mass / (mass.sum(axis=1, keepdims=True) + 1e-30)
 
 
+def _sample(labels: Labels) -> np.ndarray:
+    """`MAX_NODES` rows: an equal allowance for each class, and unlabelled ones for the rest."""
+    order, classes = np.random.default_rng(0).permutation(len(labels)), labels.max() + 1
+    known = [order[labels[order] == k][: MAX_NODES // (2 * classes)] for k in range(classes)]
+    return np.concatenate([*known, order[labels[order] < 0]])[:MAX_NODES]
+
+
 def spread_labels(x: Float[np.ndarray, "n d"], labels: Labels, *, neighbours: int = 10) -> Labels:
     """`labels`, with each −1 replaced where its neighbours agree on a class.
 
@@ -37,6 +47,10 @@ def spread_labels(x: Float[np.ndarray, "n d"], labels: Labels, *, neighbours: in
     """
     if np.all(labels >= 0):
         return labels
+    if len(labels) > MAX_NODES:
+        rows, spread = _sample(labels), labels.copy()
+        spread[rows] = spread_labels(x[rows], labels[rows], neighbours=neighbours)
+        return spread
     system, counts = _system(x, neighbours), np.bincount(labels[labels >= 0])
     testable = np.flatnonzero((labels >= 0) & (counts[labels] > 1))
     testable = testable[np.argsort(labels[testable], kind="stable")]

@@ -13,7 +13,7 @@ def schedule(
     rise = round(warmup * steps)
     rest = max(steps - rise, 1)
     falls = {
-        "exponential": optax.exponential_decay(learning_rate, rest, final),
+        "exponential": optax.exponential_decay(learning_rate, rest, max(final, 1e-6)),
         "linear": optax.linear_schedule(learning_rate, learning_rate * final, rest),
     }
     if decay not in falls:

@@ -9,6 +9,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from trisl_jax.errors import UserError
+from trisl_jax.training.method import LIBRARY
 
 _Rule = tuple[Callable[[Any], bool], str]
 _COUNT: _Rule = (lambda v: isinstance(v, int | np.integer) and v >= 1, "a whole number from 1 up")
@@ -31,15 +32,16 @@ _RULES: dict[str, _Rule] = {
     ),
     **dict.fromkeys(["learning_rate", "temperature", "C", "pri_us", "rf_mhz", "pw_us"], _POSITIVE),
     **dict.fromkeys(["false", "weight_decay", "final", "projection"], _FROM_ZERO),
-    **dict.fromkeys(["warmup", "validation"], _SHARE),
+    **dict.fromkeys(["warmup", "validation", "ratio", "probability", "threshold", "cut"], _SHARE),
     **dict.fromkeys(["missing", "together"], _LOSS),
 }
 
 
 def _check(key: tuple[str, ...], value: Any) -> None:
     name = ".".join(key)
-    # The options of a view or a loss mean whatever its function says.
-    rule = None if key[0] in ("views", "losses") else _RULES.get(key[0], _RULES.get(key[-1]))
+    rule = _RULES.get(key[0], _RULES.get(key[-1]))
+    if key[-1] == "widths" and not value:
+        raise UserError(f"config.{name} is empty. Give at least one width.")
     if isinstance(value, list | tuple):
         for item in value:
             _check(key, item)
@@ -54,6 +56,9 @@ def resolve(config: Any, track: str) -> dict[str, Any]:
     plain: Mapping[str, Any] = config.to_dict() if hasattr(config, "to_dict") else config
     if plain.get("track") != track:
         raise UserError(f"This is not a {track} config. Start from configs.load({track!r}, ...).")
-    for key, value in flatten_dict(dict(plain)).items():
-        _check(key, value)
+    flat = flatten_dict(dict(plain))
+    for key, value in flat.items():
+        # The options of a user's own function mean whatever it says.
+        if str(flat.get((*key[:-1], "fn"), "lpi.")).startswith(LIBRARY):
+            _check(key, value)
     return dict(plain)

@@ -1,7 +1,7 @@
 """One step of training under `jax.pmap`. Its result does not depend on the device count."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import flax.linen as nn
 import jax
@@ -37,6 +37,11 @@ class Trainer(NamedTuple):
     optimiser: optax.GradientTransformation
     steps: int
     seed: int
+
+
+class _Branches(dict[str, dict[str, Any]]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise UserError(f"A loss asks for the view {name!r}. The views are: {', '.join(self)}.")
 
 
 def _views(
@@ -82,7 +87,7 @@ def _loss(
         train=True,
         mutable=list(state.statistics),
     )
-    branches, start = {}, 0
+    branches, start = _Branches(), 0
     for name, view in seen.items():
         rows = slice(start, start := start + len(view["x"]))
         local = {field: value for field, value in view.items() if field != "x"}

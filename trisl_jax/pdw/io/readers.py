@@ -50,13 +50,16 @@ def read_labelled(
             yield train._replace(label=folder_label) if in_sub_folder else train
 
 
-def as_trains(data: Any, *, columns: ByRole = None, units: ByRole = None) -> list[PulseTrain]:
+def as_trains(
+    data: Any, *, columns: ByRole = None, units: ByRole = None, runs: bool = False
+) -> list[PulseTrain]:
     """The trains in a path, a DataFrame, an array, a `PulseTrain`, or a list of these.
 
     An array is (pulses, 3) or (n, pulses, 3), of PRI, RF and PW, where an all-NaN column is absent.
-    With `columns`, a two-dimensional array is a table instead.
+    With `columns`, a two-dimensional array is a table instead. With `runs`, a table is split as
+    `read_labelled` splits it.
     """
-    return _convert(data, check_options(columns, units), "data")
+    return _convert(data, check_options(columns, units), "data", runs)
 
 
 @contextlib.contextmanager
@@ -98,11 +101,11 @@ def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[Puls
         return to_trains(frame, options, str(path), runs=runs)
 
 
-def _convert(data: Any, options: Options, name: str) -> list[PulseTrain]:
+def _convert(data: Any, options: Options, name: str, runs: bool) -> list[PulseTrain]:
     if isinstance(data, str | os.PathLike):
-        return _read_file(Path(data), options)
+        return _read_file(Path(data), options, runs=runs)
     if isinstance(data, list | tuple) and not isinstance(data, PulseTrain) and data:
-        parts = (_convert(item, options, f"{name}[{i}]") for i, item in enumerate(data))
+        parts = (_convert(item, options, f"{name}[{i}]", runs) for i, item in enumerate(data))
         return [train for part in parts for train in part]
     with _naming(name):
         if isinstance(data, PulseTrain):
@@ -120,4 +123,4 @@ def _convert(data: Any, options: Options, name: str) -> list[PulseTrain]:
         from trisl_jax.pdw.io.tables import to_trains
 
         frame = data if hasattr(data, "columns") else from_arrays({"": np.asarray(data)}, options)
-        return to_trains(frame, options, name)
+        return to_trains(frame, options, name, runs=runs)
