@@ -21,14 +21,14 @@ FIVE = ("Costas", "Frank", "P4", "T1", "T3")
 
 
 def paper(workdir: Path) -> None:
-    """The published recipe at the paper's budget: three seeds up to −6 dB, one above."""
-    low = (-14.0, -12.0, -10.0, -8.0, -6.0)
+    """The published recipe at the paper's budget: three seeds at three SNRs, one at the others."""
+    low = (-14.0, -10.0, -6.0)
     recipes = [configs.load("lpi", "paper", {"seed": seed, "sweep.snr_db": low}) for seed in SEEDS]
     for cells in zip(*(lpi.sweep_recipe(config, workdir).cells for config in recipes), strict=True):
         row(cells[0].condition, over_seeds([cell.right.mean() for cell in cells]))
     for overrides in (
-        {"sweep.snr_db": (-4, -2, 0, 6, 10)},
-        {"data.fixed": False, "sweep.snr_db": (-10, -6, 0)},
+        {"sweep.snr_db": (-12, -8, 0, 10)},
+        {"data.fixed": False, "sweep.snr_db": (-10, 0)},
     ):
         for cell in lpi.sweep_recipe(configs.load("lpi", "paper", overrides), workdir).cells:
             row(
@@ -64,9 +64,9 @@ def waveforms(workdir: Path) -> None:
 
 
 def msst_channel(workdir: Path) -> None:
-    """The `waveforms` recipe cut to 1,000 steps, without and with an MSST channel; one seed."""
+    """The `waveforms` recipe cut to 600 steps, without and with an MSST channel; one seed."""
     for squeezes in (0, 2):
-        overrides = {"steps": 1000, "network.squeezes": squeezes, "sweep.snr_db": (-14, -10, -6)}
+        overrides = {"steps": 600, "network.squeezes": squeezes, "sweep.snr_db": (-14, -10, -6)}
         sweep = lpi.sweep_recipe(
             configs.load("lpi", "waveforms", overrides), workdir / str(squeezes)
         )
@@ -126,7 +126,7 @@ def _self_training(encoder: str, seed: int, snr_db: float, labels: tuple[int, ..
 def few_labels(workdir: Path) -> None:
     """Five classes that the encoder never saw, three seeds: supervised, then self-trained."""
     fourteen = tuple(name for name in lpi.NINETEEN if name not in FIVE)
-    lpi.train(configs.load("lpi", "waveforms", {"data.classes": fourteen, "steps": 4000}), workdir)
+    lpi.train(configs.load("lpi", "waveforms", {"data.classes": fourteen, "steps": 2500}), workdir)
     labels = (1, 5, 20, 200)
     row("SNR", *labels)
     for snr_db in (-14.0, -10.0, -6.0, 0.0):

@@ -13,6 +13,8 @@ BINS = 1280
 
 _FILLS = 0.6
 """A pulse that fills less of its record is cut out."""
+_IMPULSE = 20
+"""A burst of no more samples than this is interference, not the pulse."""
 
 
 class Cut(NamedTuple):
@@ -47,7 +49,7 @@ def cut_out(iq: Inexact[np.ndarray, " samples"]) -> Cut:
         x = np.fft.ifft(np.fft.ifftshift(np.fft.rfft(x - x.mean())[:half]))
     start, stop = pulse_extent(x, certainty=25)
     margin = max((stop - start) // 10, (MIN_SAMPLES - (stop - start)) // 2)
-    if stop - start >= _FILLS * len(x):
+    if not _IMPULSE < stop - start < _FILLS * len(x):
         margin = len(x)
     first = max(start - margin, 0)
     return Cut(x[first : stop + margin], filled.start + first / rate, rate, zero)

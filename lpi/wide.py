@@ -156,29 +156,34 @@ def _transmit(draw: Draws, w: Waveform) -> Complex[Array, " BINS"]:
 def _receive(
     draw: Draws, key: PRNGKeyArray, x: Array, *, band: Array, energy_db: Array
 ) -> Complex[Array, " BINS"]:
-    """The spectrum through echoes, a rippled passband of `band` bins and an imperfect mixer."""
-    f = jnp.arange(BINS) - BINS // 2
+    """The spectrum through echoes, an imperfect mixer and a passband of `band` bins."""
+    f, is_flawed = jnp.arange(BINS) - BINS // 2, draw.chance(0.65) & (band != SAMPLES)
     x += draw.chance(0.2) * draw.log_uniform(0.005, 0.08) * jnp.conj(x)
     spectrum = jnp.fft.fftshift(jnp.fft.fft(x))
     for level in (0.5, 0.3):
         echo = jnp.exp(2j * jnp.pi * (draw.uniform() - f * draw.log_uniform(5e-4, 0.025)))
         spectrum *= 1 + draw.chance(0.25) * level * draw.uniform() * echo
     spectrum *= 10 ** (energy_db / 20) / (jnp.linalg.norm(spectrum) + 1e-9)
-    leak = draw.chance(0.15) * draw.log_uniform(1, 3 + 0.15 * 10 ** (energy_db / 20))
+    leak = is_flawed * draw.chance(0.25) * draw.log_uniform(1, 3 + 0.15 * 10 ** (energy_db / 20))
     spectrum += jax.random.normal(key, (BINS,), jnp.complex64) + leak * (f == 0)
     ripple = jnp.sin(2 * jnp.pi * (draw.uniform(0.3, 5) * f / band + draw.uniform()))
-    roll_off = 1 + draw.chance(0.3) * (2 * f / (band * draw.uniform(0.8, 1))) ** 16
+    roll_off = 1 + draw.chance(0.4) * (2 * f / (band * draw.uniform(0.8, 1))) ** 16
     response = jnp.exp(0.25 * draw.uniform() ** 2 * ripple) / jnp.sqrt(roll_off)
-    return jnp.where(jnp.abs(f) <= band / 2, spectrum * response, 0)
-
-
-def _passband(draw: Draws, needed: Array | float) -> Array:
-    narrowest = jnp.clip(1.05 * needed, 64, BINS)
     return jnp.where(
-        draw.chance(0.5),
-        draw.uniform(0.75, 1) * (BINS - narrowest) + narrowest,
-        draw.log_uniform(narrowest, BINS),
+        (f >= -band / 2) & (f < band / 2), spectrum * jnp.where(is_flawed, response, 1), 0
     )
+
+
+def _passband(draw: Draws, needed: Array | float, *, usual: Array | float) -> Array:
+    """The bins that a record fills.
+
+    The share `usual` has the benchmark's number, or that number alone would tell the network
+    that there is a pulse.
+    """
+    narrowest = jnp.clip(1.05 * needed, 64, BINS)
+    wide = narrowest + draw.uniform(0.75, 1) * (BINS - narrowest)
+    band = jnp.where(draw.chance(0.5), wide, draw.log_uniform(narrowest, BINS))
+    return jnp.where(draw.chance(usual) & (narrowest < SAMPLES), SAMPLES, band)
 
 
 def pulse(key: PRNGKeyArray, x: Array, *, classes: tuple[str, ...]) -> dict[str, Array]:
@@ -191,28 +196,47 @@ def pulse(key: PRNGKeyArray, x: Array, *, classes: tuple[str, ...]) -> dict[str,
     w = w._replace(width=width, start=draw.uniform(0, 1 - width))
     w = _hops(draw, _code(draw, _sweep(draw, w)))
     centre, needed = _occupied(w)
-    band = _passband(draw, needed)
+    band = _passband(draw, needed, usual=0.1)
     place = draw.uniform(-0.5, 0.5) * jnp.maximum(band - needed, 0) * draw.chance(0.8)
     x = _transmit(draw, w._replace(carrier=place - centre))
     energy_db = jnp.where(draw.chance(0.75), draw.uniform(19, 35), draw.uniform(35, 70))
     return {"x": _receive(draw, keys[2], x, band=band, energy_db=energy_db), "label": label}
 
 
+def _keyed(draw: Draws, key: PRNGKeyArray, band: Array) -> Complex[Array, " BINS"]:
+    """Messages in on-off or pulse-position keying, each with a level and a phase of its own."""
+    u = jnp.arange(BINS) / BINS
+    slots = jnp.where(draw.chance(0.5), band * draw.uniform(0.8, 1), draw.log_uniform(16, band))
+    bits = jax.random.uniform(key, (BINS + 1,))
+
+    def at(time: Array) -> Array:
+        slot = (time * slots).astype(int)
+        return jnp.where(by_position, (bits[slot // 2] < 0.5) ^ (slot % 2 == 1), bits[slot] < duty)
+
+    by_position, duty = draw.chance(0.65), draw.uniform(0.15, 0.6)
+    # Samples that straddle two slots blur the keying until it is nearly a steady carrier.
+    blur = draw.uniform(0, 0.5)
+    level = (1 - blur) * at(u) + blur * at(u + 1 / slots)
+    place = u * draw.log_uniform(0.7, 7) + draw.uniform(0, 0.3)
+    message = place.astype(int)
+    turns = (
+        draw.uniform(count=8)[message] + (draw.uniform(-3, 3, 8) * draw.chance(0.5))[message] * u
+    )
+    on = place % 1 < draw.uniform(0.85, 1.05)
+    return level * on * draw.uniform(0.6, 1, 8)[message] * jnp.exp(2j * jnp.pi * turns)
+
+
 def other(key: PRNGKeyArray, x: Array, *, classes: tuple[str, ...]) -> dict[str, Array]:
-    """No radar pulse: noise, a burst of noise, or on-off keying. Its label follows the classes."""
+    """No radar pulse: noise, a burst of noise, or keyed messages. Its label follows the classes."""
     keys = jax.random.split(key, 4)
-    draw = Draws(keys[0], 64)
-    band, u = _passband(draw, 64.0), jnp.arange(BINS) / BINS
-    f = jnp.fft.fftfreq(BINS, 1 / BINS)
-    burst = jax.random.normal(keys[1], (BINS,), jnp.complex64)
-    burst = jnp.fft.ifft(burst * (jnp.abs(f) < draw.log_uniform(20, 20 + band / 2)))
-    slots = draw.log_uniform(16, band)
-    bits = jax.random.uniform(keys[2], (BINS,)) < draw.uniform(0.15, 0.6)
-    keyed = bits[(u * slots).astype(int)] * 1.0
-    width = draw.uniform(0.5, 1.1)
-    on = jnp.abs(u - 0.5) < width / 2
-    carrier = jnp.exp(2j * jnp.pi * (draw.uniform(-0.3, 0.3) * band * u + draw.uniform()))
-    x = jnp.where(draw.chance(0.4), burst, keyed) * on * carrier
-    energy_db = jnp.where(draw.chance(0.6), -60, draw.uniform(24, 50))
-    spectrum = _receive(draw, keys[3], x, band=band, energy_db=energy_db)
+    draw, u = Draws(keys[0], 96), jnp.arange(BINS) / BINS
+    is_noise = draw.chance(0.5)
+    band = _passband(draw, 64.0, usual=jnp.where(is_noise, 0.45, 0.1))
+    inside = jnp.abs(jnp.fft.fftfreq(BINS, 1 / BINS)) < draw.log_uniform(20, 20 + band / 2)
+    burst = jnp.fft.ifft(jax.random.normal(keys[1], (BINS,), jnp.complex64) * inside)
+    x = jnp.where(draw.chance(0.25), burst, _keyed(draw, keys[2], band))
+    on = jnp.abs(u - 0.5) < draw.uniform(0.55, 1.1) / 2
+    carrier = jnp.exp(2j * jnp.pi * 0.3 * draw.uniform(-1, 1) ** 3 * band * u)
+    energy_db = jnp.where(is_noise, -60, draw.uniform(26, 60))
+    spectrum = _receive(draw, keys[3], x * on * carrier, band=band, energy_db=energy_db)
     return {"x": spectrum, "label": jnp.array(len(classes))}

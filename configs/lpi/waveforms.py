@@ -2,7 +2,7 @@
 
     trisl lpi train --config=waveforms --workdir=runs/waveforms
 
-About 45 minutes on one core. Its figures are in docs/models.md.
+About 30 minutes on one core. Its figures are in docs/models.md.
 """
 
 from ml_collections import ConfigDict
@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
     config = ConfigDict()
     config.track, config.recipe = "lpi", "waveforms"
     config.seed = 0
-    config.steps = 16_000
+    config.steps = 10_000
     config.log_every = 100
     config.checkpoint_every = 1000
 
@@ -43,7 +43,7 @@ def get_config() -> ConfigDict:
     }
     config.optimiser = {
         "name": "muon",
-        "learning_rate": 3e-3,
+        "learning_rate": 3.5e-3,
         "weight_decay": 0.05,
         "warmup": 0.01,
         "decay": "linear",

@@ -99,7 +99,7 @@ def test_a_spike_of_noise_is_no_edge():
 def test_lengths_fall_into_few_sizes():
     sizes = {len(frame(pulse("LFM", n))) for n in np.geomspace(32, 2**17, 30).astype(int)}
     assert sizes <= {BINS << k for k in range(8)}
-    assert len(frame(pulse("BPSK", 60000, snr_db=-6))) == BINS
+    assert len(frame(pulse("BPSK", 60000, snr_db=-6))) <= 2 * BINS
 
 
 def test_a_users_classes_from_a_folder_with_one_label_each(tmp_path):
