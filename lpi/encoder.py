@@ -18,7 +18,7 @@ from trisl_jax.training.saved import Model
 def run_spectra(model: Model, spectra: Sequence[np.ndarray] | np.ndarray) -> dict[str, np.ndarray]:
     """The network's outputs. It compiles once for each of the few sizes of spectrum."""
     network = WaveformNet(len(model.classes), **model.config["network"])
-    apply = compiled(network, ("logits", "embedding", "pooled", "early"))
+    apply = compiled(network, ("logits", "pooled"))
     variables = jax.device_put(model.arrays["network"])
     order, parts = np.argsort([len(spectrum) for spectrum in spectra]), []
     for bins, rows in itertools.groupby(order, lambda row: len(spectra[row])):

@@ -38,13 +38,17 @@ def fit_chirp(x: Samples, *, coded: bool = False) -> tuple[float, float]:
     """
     n, lag = len(x), max(len(x) // (32 if coded else 8), 1)
     guess = _peak(x[lag:] * x[:-lag].conj())[0] * n**2 / lag
-    sweeps = np.append(np.arange(-600, 601, 12) if n <= 8192 else 0, guess + np.arange(-24, 25, 12))
 
     def gathered(sweep: float) -> float:
+        """The share of the energy in the best twelve bins."""
         power = np.abs(np.fft.fft(_dechirped(x, sweep))) ** 2
-        return np.convolve(np.append(power, power[:12]), np.ones(12), "valid").max()
+        best = np.convolve(np.append(power, power[:12]), np.ones(12), "valid").max()
+        return best / (power.sum() + 1e-300)
 
-    sweep = max(sweeps[np.abs(sweeps) <= max(1.1 * n, abs(guess) + 24)], key=gathered)
+    sweep = max(guess + np.arange(-24, 25, 12), key=gathered)
+    if gathered(sweep) < 0.5 * extent.moment_power(x) / np.mean(np.abs(x) ** 2 + 1e-300) + 40 / n:
+        grid = np.arange(-600, 601, 12)
+        sweep = max([sweep, *grid[np.abs(grid) <= 1.1 * n]], key=gathered)
     # What is left is narrow, so the rest runs at a low rate, where squaring costs less SNR.
     spectrum = np.fft.fft(_dechirped(x, sweep))
     middle = np.argmax(np.abs(spectrum))
@@ -62,14 +66,11 @@ def count_chips(x: Samples, noise: float) -> float:
     """The chips of a phase code at 0 Hz: the fewest equal steps that explain its samples."""
     total = np.append(0, np.cumsum(x))
     counts = np.geomspace(2, max(min(160, len(x) / 1.5), 3), 1200)
-
-    def explained(count: float) -> float:
-        edges = np.append(np.round(np.arange(0, len(x) - 0.5, len(x) / count)), len(x)).astype(int)
-        return np.sum(np.abs(np.diff(total[edges])) ** 2 / np.maximum(np.diff(edges), 1))
-
-    energy = np.array([explained(count) for count in counts])
+    edges = np.minimum(np.round(np.outer(len(x) / counts, np.arange(162))), len(x)).astype(int)
+    energy = np.sum(np.abs(np.diff(total[edges])) ** 2 / np.maximum(np.diff(edges), 1), axis=1)
     # Any finer grid explains more, so a count must stand out from those just above it.
-    nearby = np.array([np.median(energy[k : k + 80]) for k in range(len(counts))])
+    above = np.lib.stride_tricks.sliding_window_view(np.pad(energy, (0, 79), "edge"), 80)
+    nearby = np.median(above, axis=1)
     prominence = energy - nearby - 0.5 * noise * np.sqrt(counts)
     complete = energy - noise * counts >= 0.75 * np.max(energy - noise * counts)
     return float(counts[np.argmax(np.where(complete, prominence, -np.inf))])

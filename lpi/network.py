@@ -62,5 +62,4 @@ class WaveformNet(nn.Module):
         pooled = nn.LayerNorm()(jnp.concatenate([x.mean(axis=1), x.max(axis=1), summary], axis=-1))
         z = nn.Dense(192)(pooled)
         logits = nn.Dense(self.classes + 1)(nn.relu(z))
-        early = jnp.concatenate([branch.mean(axis=1) for branch in branches], axis=-1)
-        return {"embedding": z, "logits": logits, "pooled": pooled, "early": early}
+        return {"embedding": z, "logits": logits, "pooled": pooled}

@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from lpi.kernel_machine import KernelMachine, class_margins, kernel
-from trisl_jax.training.neighbours import spread_labels
+from trisl_jax.training.neighbours import class_shares
 
 Labels = Int[np.ndarray, " n"]
 Solver = Callable[[Labels], tuple[KernelMachine, np.ndarray]]
@@ -68,6 +68,16 @@ def _approximate(x: np.ndarray, gamma: float, penalty: float) -> Solver:
     return solve
 
 
+def _with_surest(labels: Labels, scores: Float[np.ndarray, "n classes"]) -> Labels:
+    """The labels, and for each class the surest 70% of the examples that score best for it."""
+    lead, labels = np.diff(np.sort(scores)[:, -2:])[:, 0], labels.copy()
+    guesses = np.where(labels < 0, scores.argmax(axis=1), -1)
+    for k in range(scores.shape[1]):
+        rows = np.flatnonzero(guesses == k)
+        labels[rows[np.argsort(-lead[rows])[: int(0.7 * len(rows))]]] = k
+    return labels
+
+
 class SelfTrainingSVC(ClassifierMixin, BaseEstimator):
     """An SVM that also learns from unlabelled examples, which have the label −1.
 
@@ -79,8 +89,8 @@ class SelfTrainingSVC(ClassifierMixin, BaseEstimator):
         kernel: "rbf" or "linear".
         gamma: The width of "rbf"; "scale" is one over the total variance of the features.
         max_rounds: The cap on rounds. With 0, this is a supervised SVM.
-        neighbours: If positive, the first SVM also gets the labels that spread over a graph of
-            this degree. The paper has no such step.
+        neighbours: If positive, the first SVM is trained again with the guesses on which it
+            and a graph of this degree are surest. The paper has no such step.
         max_exact: With more examples than this, the kernel is approximated from `LANDMARKS`.
 
     Attributes:
@@ -139,17 +149,20 @@ class SelfTrainingSVC(ClassifierMixin, BaseEstimator):
         solve = solver(x, gamma, self.C)
         self.labeled_iter_, self.n_iter_ = np.where(kept >= 0, 0, -1), 0
 
-        def train(labels: Labels) -> Labels:
+        def train(labels: Labels) -> Float[np.ndarray, "n classes"]:
             self.machine_, pairs = solve(labels)
             self.n_iter_ += 1
-            return class_margins(pairs, len(self.classes_)).argmax(axis=1)
+            return class_margins(pairs, len(self.classes_))
 
-        spreads = self.neighbours and self.max_rounds
-        first = train(spread_labels(x, kept, neighbours=self.neighbours) if spreads else kept)
+        margins = train(kept)
+        if self.neighbours and self.max_rounds and np.any(kept < 0):
+            shares = class_shares(x, kept, neighbours=self.neighbours, reach=0.95)
+            margins = train(_with_surest(kept, shares + 0.5 * margins))
+        first = margins.argmax(axis=1)
         for round_number in range(1, self.max_rounds + 1):
             if not np.any(pending := kept < 0):
                 break
-            second = train(np.where(pending, first, kept))
+            second = train(np.where(pending, first, kept)).argmax(axis=1)
             agreed = pending & (first == second)
             kept, first = np.where(agreed, first, kept), second
             self.labeled_iter_[agreed] = round_number

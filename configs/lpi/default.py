@@ -17,5 +17,5 @@ def get_config() -> ConfigDict:
     config.data.fixed = False
     config.encoder = "waveforms"  # A shipped model, or the workdir of a `waveforms` run.
     config.validation = 0.3
-    config.svm = {"kernel": "rbf", "C": 1.0, "max_rounds": 10, "neighbours": 10}
+    config.svm = {"kernel": "rbf", "C": 10.0, "max_rounds": 10, "neighbours": 10}
     return config

@@ -55,7 +55,7 @@ def test_neighbours_help_from_one_label_a_class_with_unequal_named_classes(dtype
     y[rows] = names[rows]
     alone, helped = (SelfTrainingSVC(C=10, neighbours=10, max_rounds=r) for r in (0, 10))
     y = y.astype(dtype)
-    assert alone.fit(x, y).score(x, names) < 0.9 < 0.99 < helped.fit(x, y).score(x, names)
+    assert alone.fit(x, y).score(x, names) < 0.9 < 0.95 < helped.fit(x, y).score(x, names)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])

@@ -11,17 +11,16 @@ Labels = Int[np.ndarray, " n"]
 MAX_NODES = 20_000
 """Finding neighbours takes quadratic time, so beyond this many only a sample is in the graph."""
 
-_REACH = 0.99
 _SURE = 0.7
 _FOLDS = 5
 _LEAST_AGREEMENT = 0.8
 
 
-def _system(x: Float[np.ndarray, "n d"], neighbours: int) -> scipy.sparse.spmatrix:
+def _system(x: Float[np.ndarray, "n d"], neighbours: int, reach: float) -> scipy.sparse.spmatrix:
     """Edges that only one end chose are weak: those are the ones that bridge clusters."""
     chosen = kneighbors_graph(x, min(neighbours, len(x) - 1))
     weights = chosen.minimum(chosen.T) + 0.05 * chosen.maximum(chosen.T)
-    return scipy.sparse.diags(np.ravel(weights.sum(axis=1))) - _REACH * weights
+    return scipy.sparse.diags(np.ravel(weights.sum(axis=1))) - reach * weights
 
 
 def _shares(system: scipy.sparse.spmatrix, labels: Labels, classes: int) -> np.ndarray:
@@ -39,19 +38,21 @@ def _sample(labels: Labels) -> np.ndarray:
     return np.concatenate([*known, order[labels[order] < 0]])[:MAX_NODES]
 
 
-def spread_labels(x: Float[np.ndarray, "n d"], labels: Labels, *, neighbours: int = 10) -> Labels:
-    """`labels`, with each −1 replaced where its neighbours agree on a class.
+def class_shares(
+    x: Float[np.ndarray, "n d"], labels: Labels, *, neighbours: int, reach: float
+) -> Float[np.ndarray, "n classes"]:
+    """How much of each class spreads to each example. `reach`, below 1, says how far.
 
     Neighbours help only if the classes follow the clusters of `x`. So the known labels are
-    hidden in turn, and if spreading cannot recover them, no label is guessed.
+    hidden in turn, and if spreading cannot recover them, every share is zero.
     """
-    if np.all(labels >= 0):
-        return labels
+    counts = np.bincount(labels[labels >= 0])
+    shares = np.zeros((len(labels), len(counts)))
     if len(labels) > MAX_NODES:
-        rows, spread = _sample(labels), labels.copy()
-        spread[rows] = spread_labels(x[rows], labels[rows], neighbours=neighbours)
-        return spread
-    system, counts = _system(x, neighbours), np.bincount(labels[labels >= 0])
+        rows = _sample(labels)
+        shares[rows] = class_shares(x[rows], labels[rows], neighbours=neighbours, reach=reach)
+        return shares
+    system = _system(x, neighbours, reach)
     testable = np.flatnonzero((labels >= 0) & (counts[labels] > 1))
     testable = testable[np.argsort(labels[testable], kind="stable")]
     recovered = 0
@@ -59,8 +60,12 @@ def spread_labels(x: Float[np.ndarray, "n d"], labels: Labels, *, neighbours: in
         hidden, rest = testable[fold::_FOLDS], labels.copy()
         rest[hidden] = -1
         recovered += np.sum(_shares(system, rest, len(counts))[hidden].argmax(1) == labels[hidden])
-    if recovered < _LEAST_AGREEMENT * len(testable):
-        return labels
-    shares = _shares(system, labels, len(counts))
+    is_trusted = recovered >= _LEAST_AGREEMENT * len(testable)
+    return _shares(system, labels, len(counts)) if is_trusted else shares
+
+
+def spread_labels(x: Float[np.ndarray, "n d"], labels: Labels, *, neighbours: int = 10) -> Labels:
+    """`labels`, with each −1 replaced where its neighbours agree on a class."""
+    shares = class_shares(x, labels, neighbours=neighbours, reach=0.99)
     guesses = np.where(shares.max(axis=1) >= _SURE, shares.argmax(axis=1), -1)
     return np.where(labels >= 0, labels, guesses)
