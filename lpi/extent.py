@@ -58,13 +58,32 @@ def occupied_band(x: Samples, share: float = 0.99) -> tuple[float, float]:
     return (low - 0.5 - len(x) // 2) / len(x), (high + 0.5 - len(x) // 2) / len(x)
 
 
-def _is_noise(x: Samples) -> bool:
-    """Whether a stretch has noise's ragged envelope and no spectral line, or is silent."""
-    if len(x) < 16:
+def _band_powers(x: Samples, bands: int) -> Power:
+    """The mean power in overlapping bands, each one `bands`-th of the sample rate wide."""
+    taper = np.minimum(np.minimum(np.arange(len(x)), np.arange(len(x))[::-1]) + 1, 8)
+    size = 2 * bands * -(-len(x) // (2 * bands))
+    halves = (np.abs(np.fft.fft(x * taper, size)) ** 2).reshape(2 * bands, -1).mean(axis=1)
+    return (halves + np.roll(halves, 1)) / np.sum(taper**2) + 1e-300
+
+
+def _is_noise(x: Samples, pulse: Samples) -> bool:
+    """Whether a stretch beside a pulse holds only the noise that lies under the pulse too.
+
+    A faded part of the pulse gives itself away by a spectral line, a smooth envelope, or by
+    being the louder of the two in some band, whatever the colour of the noise.
+    """
+    if len(x) < 16 or np.mean(np.abs(x) ** 2) <= 0.003 * np.mean(np.abs(pulse) ** 2):
         return True
-    x = x - x.mean()
+    x, pulse = x - x.mean(), pulse - pulse.mean()
     power, spectrum = np.abs(x) ** 2, np.abs(np.fft.fft(x)) ** 2
-    return power.std() >= 0.8 * power.mean() and spectrum.max() <= 10 * np.quantile(spectrum, 0.9)
+    for bands in (b for b in (4, 12, 36) if 4 * b <= min(len(x), len(pulse))):
+        under = _band_powers(pulse, bands) + 0.15 * power.mean()
+        if np.log(_band_powers(x, bands) / under).max() > 3 * np.sqrt(
+            bands / len(x) + bands / len(pulse)
+        ):
+            return False
+    is_ragged = power.std() >= min(0.8, 1 - 3.5 / np.sqrt(len(x))) * power.mean()
+    return is_ragged and spectrum.max() <= 8 * np.quantile(spectrum, 0.9)
 
 
 def _one_of_several(x: Samples) -> tuple[int, int] | None:
@@ -82,7 +101,13 @@ def _one_of_several(x: Samples) -> tuple[int, int] | None:
     width = widths[longest]
     if not len(gaps) or widths[like].sum() < 0.7 * widths.sum() or width < 3 * size:
         return None
-    is_train = gaps.min() > 0.25 * width and np.ptp(gaps) < 0.25 * width + size
+    between = zip(stops[like][:-1], starts[like][1:], strict=True)
+    is_quiet = all(
+        level[a:b].mean() < 0.35 * loud
+        and _is_noise(x[a + size // 2 : b - size // 2], x[starts[longest] : stops[longest]])
+        for a, b in between
+    )
+    is_train = is_quiet and gaps.min() > 0.25 * width and np.ptp(gaps) < 0.25 * width + size
     return (int(starts[longest]), int(stops[longest])) if is_train else None
 
 
@@ -93,14 +118,13 @@ def pulse_extent(x: Samples, *, certainty: float) -> tuple[int, int]:
     """
     if one := _one_of_several(x):
         return one
-    power = np.abs(x) ** 2
-    start, stop, contrast = strongest_box(power)
+    start, stop, contrast = strongest_box(np.abs(x) ** 2)
     if contrast < certainty:
         return 0, len(x)
-    # A weak hop of a fading pulse is no edge: what is cut off must be faint, or noise.
-    faint = 0.03 * power[start:stop].mean()
+    # A fade is no edge. The slopes of a real edge are passed over.
+    pulse, slope = x[start:stop], (stop - start) // 25
     before, after = (
-        power[s].sum() <= faint * len(x[s]) or _is_noise(x[s])
-        for s in (slice(start), slice(stop, None))
+        _is_noise(x[: max(start - slope, 0)], pulse),
+        _is_noise(x[stop + slope :], pulse),
     )
     return start if before else 0, stop if after else len(x)

@@ -11,7 +11,7 @@ from lpi.records import MIN_SAMPLES
 BINS = 1280
 """The spectrum that the network is trained on. A longer one is this times a power of two."""
 
-_FILLS = 0.6
+_FILLS = 0.5
 """A pulse that fills less of its record is cut out."""
 _IMPULSE = 20
 """A burst of no more samples than this is interference, not the pulse."""
@@ -47,7 +47,7 @@ def cut_out(iq: Inexact[np.ndarray, " samples"]) -> Cut:
         half = len(x) // 2
         rate, zero = half / len(x), half // 2 / len(x)
         x = np.fft.ifft(np.fft.ifftshift(np.fft.rfft(x - x.mean())[:half]))
-    start, stop = pulse_extent(x, certainty=25)
+    start, stop = pulse_extent(x, certainty=22)
     margin = max((stop - start) // 10, (MIN_SAMPLES - (stop - start)) // 2)
     if not _IMPULSE < stop - start < _FILLS * len(x):
         margin = len(x)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lpi
-from lpi.framing import BINS, frame
+from lpi.framing import BINS, cut_out, frame
 from lpi.measurements import measure
 from trisl_jax import configs
 
@@ -94,6 +94,20 @@ def test_a_spike_of_noise_is_no_edge():
     x = pulse("LFM", 8192, snr_db=-6)
     x[4000:4008] *= 3
     assert measure(lpi.Pulse(x, 1.0), "LFM")["width_s"] == pytest.approx(8192, rel=0.02)
+
+
+@pytest.mark.parametrize("snr_db", [3, 6, 10, 15])
+def test_noise_neither_breaks_a_pulse_up_nor_hides_its_edges(snr_db):
+    pulses = [pulse("NLFM", 600, snr_db=snr_db, lead=60, tail=60, seed=s) for s in range(150)]
+    widths = [measure(lpi.Pulse(x, 1.0), "NLFM")["width_s"] for x in pulses]
+    assert widths == pytest.approx([600] * 150, abs=40)
+
+
+def test_a_fade_is_no_edge():
+    gain = np.where(np.arange(1200) < 500, 1.4, 0.5)
+    clean = gain * pulse("LFM", 1200, band=0.2, snr_db=200)
+    noise = np.random.default_rng(0).normal(size=(40, 1200, 2)) @ [1, 1j] / 2**0.5
+    assert np.mean([len(cut_out(clean + n).x) == 1200 for n in noise]) >= 0.9
 
 
 def test_lengths_fall_into_few_sizes():

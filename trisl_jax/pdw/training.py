@@ -99,6 +99,8 @@ def _impaired(corpus: Corpus, rows: np.ndarray, seed: int) -> tuple[list[np.ndar
 def _with_gate(model: Model, corpus: Corpus, rows: np.ndarray) -> Model:
     """Adds `modulations`, and the kinds that it finds in each class's labelled trains."""
     gate = recogniser.load(recogniser.SHIPPED / "modulations")
+    # Half precision is ample for a gate, and keeps a model under 2 MB.
+    gate = gate._replace(arrays=jax.tree.map(lambda a: a.astype(np.float16), gate.arrays))
     shares = []
     for label in range(len(corpus.classes)):
         own = rows[corpus.labels[rows] == label][:64]
