@@ -15,6 +15,15 @@ from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.training.saved import Model
 
 
+_MOST_DOUBT_WITH_A_LINE = 0.1
+
+
+def _has_line(spectrum: np.ndarray) -> bool:
+    """Whether some bin stands higher than noise ever does."""
+    power = np.abs(spectrum) ** 2
+    return power.max() * np.count_nonzero(power) > 25 * power.sum()
+
+
 def run_spectra(model: Model, spectra: Sequence[np.ndarray] | np.ndarray) -> dict[str, np.ndarray]:
     """The network's outputs. It compiles once for each of the few sizes of spectrum."""
     network = WaveformNet(len(model.classes), **model.config["network"])
@@ -26,16 +35,22 @@ def run_spectra(model: Model, spectra: Sequence[np.ndarray] | np.ndarray) -> dic
         parts.append(
             in_chunks(lambda x: apply(variables, x), batch, size=max(16 * BINS // bins, 1))
         )
-    return jax.tree.map(lambda *each: np.concatenate(each)[np.argsort(order)], *parts)
+    outputs = jax.tree.map(lambda *each: np.concatenate(each)[np.argsort(order)], *parts)
+    return outputs | {"has_line": np.array([_has_line(spectrum) for spectrum in spectra])}
 
 
 def run(model: Model, pulses: Sequence[Pulse]) -> dict[str, np.ndarray]:
     return run_spectra(model, [frame(pulse.iq) for pulse in pulses])
 
 
-def is_radar(model: Model, logits: Float[np.ndarray, "n classes+1"]) -> Bool[np.ndarray, " n"]:
-    """Whether each pulse is more than noise or some other kind of signal."""
-    return softmax(logits, model.fitted["temperature"])[:, -1] < model.fitted["most_doubt"]
+def is_radar(model: Model, outputs: dict[str, np.ndarray]) -> Bool[np.ndarray, " n"]:
+    """Whether each pulse is more than noise or some other kind of signal.
+
+    The fitted limit is strict, to keep noise out. A record that cannot be noise needs less.
+    """
+    strict = model.fitted["most_doubt"]
+    limit = np.where(outputs["has_line"], max(strict, _MOST_DOUBT_WITH_A_LINE), strict)
+    return softmax(outputs["logits"], model.fitted["temperature"])[:, -1] < limit
 
 
 def features(outputs: dict[str, np.ndarray]) -> Float[np.ndarray, "n features"]:

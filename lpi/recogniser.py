@@ -44,13 +44,13 @@ def recognise(model: Model, pulses: Sequence[Pulse]) -> Decisions:
     if model.config["recipe"] == "paper":
         decisions = decide(model, pictures.features(pulses, model.fitted, model.config["image"]))
     elif model.config["recipe"] == "waveforms":
-        logits = encoder.run(model, pulses)["logits"]
-        probabilities = softmax(logits, model.fitted["temperature"])[:, :-1]
-        decisions = Decisions(probabilities, encoder.is_radar(model, logits))
+        outputs = encoder.run(model, pulses)
+        probabilities = softmax(outputs["logits"], model.fitted["temperature"])[:, :-1]
+        decisions = Decisions(probabilities, encoder.is_radar(model, outputs))
     else:
         outputs = encoder.run(inner := model.carried("encoder"), pulses)
         decisions = decide(model, encoder.features(outputs))
         if model.fitted["rejects_noise"]:
-            decisions = decisions._replace(known=encoder.is_radar(inner, outputs["logits"]))
+            decisions = decisions._replace(known=encoder.is_radar(inner, outputs))
     is_silent = np.array([not pulse.iq.any() for pulse in pulses])
     return decisions._replace(known=decisions.known & ~is_silent)

@@ -109,7 +109,7 @@ def prepare_svm(
         names += [pulse.label for pulse in chunk]
         recordings += [pulse.recording for pulse in chunk]
         parts.append(encoder.features(outputs))
-        radar.append(encoder.is_radar(inner, outputs["logits"]))
+        radar.append(encoder.is_radar(inner, outputs))
     classes, labels = number_labels(names, source)
     # A user's class may itself be noise, or no radar. Then nothing is rejected for being so.
     is_radar = np.concatenate(radar)

@@ -110,6 +110,11 @@ def test_a_fade_is_no_edge():
     assert np.mean([len(cut_out(clean + n).x) == 1200 for n in noise]) >= 0.9
 
 
+def test_strong_tones_are_not_rejected_by_the_limit_meant_for_noise():
+    tones = [pulse("CW", 900, snr_db=0, lead=150, tail=150, seed=seed) for seed in range(100)]
+    assert sum(r["label"] == "CW" for r in lpi.predict(tones, sample_rate_hz=1.0)) >= 99
+
+
 def test_lengths_fall_into_few_sizes():
     sizes = {len(frame(pulse("LFM", n))) for n in np.geomspace(32, 2**17, 30).astype(int)}
     assert sizes <= {BINS << k for k in range(8)}
