@@ -37,4 +37,4 @@ def main(*sections: Callable[[Path], None]) -> None:
     runtime.configure()
     for name in sys.argv[1:] or by_name:
         print(f"\n## {name}: {by_name[name].__doc__}\n", flush=True)
-        by_name[name](Path("runs/benchmarks", name))
+        by_name[name](Path("runs", Path(sys.argv[0]).stem, name))

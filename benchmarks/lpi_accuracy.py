@@ -97,8 +97,8 @@ def measurements(workdir: Path) -> None:
 
 def default(workdir: Path) -> None:
     """The SVM on the shipped encoder at the paper's budget, three seeds."""
-    for fixed, snr_db in ((True, -14), (False, -10)):
-        overrides = {"data.fixed": fixed, "sweep.snr_db": snr_db}
+    for fixed, snr_db, filters in ((True, -14, True), (False, -10, True), (True, -14, False)):
+        overrides = {"data.fixed": fixed, "sweep.snr_db": snr_db, "matched_filters": filters}
         recipes = [configs.load("lpi", "default", overrides | {"seed": seed}) for seed in SEEDS]
         sweeps = [lpi.sweep_recipe(config, workdir) for config in recipes]
         row(overrides, over_seeds([sweep.cells[0].right.mean() for sweep in sweeps]))

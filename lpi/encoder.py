@@ -10,12 +10,12 @@ from jaxtyping import Bool, Float
 from lpi.framing import BINS, frame
 from lpi.network import WaveformNet
 from lpi.records import Pulse
+from lpi.templates import as_records
 from trisl_jax.batching import compiled, in_chunks
 from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.training.saved import Model
 
-
-_MOST_DOUBT_WITH_A_LINE = 0.1
+_MOST_DOUBT_WITH_A_LINE = 0.85
 
 
 def _has_line(spectrum: np.ndarray) -> bool:
@@ -40,7 +40,9 @@ def run_spectra(model: Model, spectra: Sequence[np.ndarray] | np.ndarray) -> dic
 
 
 def run(model: Model, pulses: Sequence[Pulse]) -> dict[str, np.ndarray]:
-    return run_spectra(model, [frame(pulse.iq) for pulse in pulses])
+    """The network's outputs, and the framed `records` that matched filters work on."""
+    spectra = [frame(pulse.iq) for pulse in pulses]
+    return run_spectra(model, spectra) | {"records": as_records(spectra)}
 
 
 def is_radar(model: Model, outputs: dict[str, np.ndarray]) -> Bool[np.ndarray, " n"]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from lpi import encoder, pictures
+from lpi import encoder, pictures, templates
 from lpi.kernel_machine import KernelMachine
 from lpi.pca import PCA
 from lpi.records import Pulse
@@ -49,7 +49,11 @@ def recognise(model: Model, pulses: Sequence[Pulse]) -> Decisions:
         decisions = Decisions(probabilities, encoder.is_radar(model, outputs))
     else:
         outputs = encoder.run(inner := model.carried("encoder"), pulses)
-        decisions = decide(model, encoder.features(outputs))
+        features = encoder.features(outputs)
+        if "filters" in model.arrays:
+            filters = model.arrays["filters"].view(np.complex64)
+            features = np.hstack([features, templates.answers(filters, outputs["records"])])
+        decisions = decide(model, features)
         if model.fitted["rejects_noise"]:
             decisions = decisions._replace(known=encoder.is_radar(inner, outputs))
     is_silent = np.array([not pulse.iq.any() for pulse in pulses])

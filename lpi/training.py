@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from lpi import encoder, pictures, recogniser
+from lpi import encoder, pictures, recogniser, templates
 from lpi.io import readers
 from lpi.network import WaveformNet
 from lpi.pca import PCA
@@ -27,6 +28,8 @@ from trisl_jax.training.saved import Model
 from trisl_jax.training.workdir import training_claim
 
 CALIBRATION_PULSES = 4096
+
+Prepared = tuple[Model, np.ndarray, np.ndarray, list[str]]
 
 
 def check_recipe(config: Any) -> dict[str, Any]:
@@ -87,35 +90,46 @@ def _load_encoder(name: str) -> Model:
     return model
 
 
-def prepare_svm(
-    config: Mapping[str, Any], pulses: Iterable[Pulse], source: str
-) -> tuple[Model, np.ndarray, np.ndarray, list[str]]:
-    """A model that lacks only its SVM, and the features, labels and recordings to fit that to."""
-    if config["recipe"] == "paper":
-        pulses = list(itertools.islice(pulses, pictures.MAX_PULSES + 1))
-        if len(pulses) > pictures.MAX_PULSES:
-            raise UserError(
-                f"{source} has over {pictures.MAX_PULSES:,} pulses, the limit of the `paper` "
-                "recipe. Give it fewer, or use --config=default, which streams."
-            )
-        classes, labels = number_labels([pulse.label for pulse in pulses], source)
-        layout = pictures.fit_layout(pulses, config["image"])
-        features = pictures.features(pulses, layout, config["image"])
-        return Model(config, classes, layout, {}), features, labels, [p.recording for p in pulses]
+def _prepare_paper(config: Mapping[str, Any], stream: Iterable[Pulse], source: str) -> Prepared:
+    pulses = list(itertools.islice(stream, pictures.MAX_PULSES + 1))
+    if len(pulses) > pictures.MAX_PULSES:
+        raise UserError(
+            f"{source} has over {pictures.MAX_PULSES:,} pulses, the limit of the `paper` "
+            "recipe. Give it fewer, or use --config=default, which streams."
+        )
+    classes, labels = number_labels([pulse.label for pulse in pulses], source)
+    layout = pictures.fit_layout(pulses, config["image"])
+    features = pictures.features(pulses, layout, config["image"])
+    return Model(config, classes, layout, {}), features, labels, [p.recording for p in pulses]
 
+
+def _prepare_default(config: Mapping[str, Any], pulses: Iterable[Pulse], source: str) -> Prepared:
     inner, names, recordings, parts, radar = _load_encoder(config["encoder"]), [], [], [], []
-    for chunk in batched(pulses, 256):
-        outputs = encoder.run(inner, chunk)
-        names += [pulse.label for pulse in chunk]
-        recordings += [pulse.recording for pulse in chunk]
-        parts.append(encoder.features(outputs))
-        radar.append(encoder.is_radar(inner, outputs))
-    classes, labels = number_labels(names, source)
+    with tempfile.TemporaryFile() as spool:
+        for chunk in batched(pulses, 256):
+            outputs = encoder.run(inner, chunk)
+            names += [pulse.label for pulse in chunk]
+            recordings += [pulse.recording for pulse in chunk]
+            parts.append(encoder.features(outputs))
+            radar.append(encoder.is_radar(inner, outputs))
+            spool.write(outputs["records"].tobytes())
+        classes, labels = number_labels(names, source)
+        spool.flush()
+        records = np.memmap(spool, np.complex64, "r").reshape(len(names), -1)
+    features, arrays = np.concatenate(parts), {}
+    if config["matched_filters"] and (matched := templates.fit(records, labels)):
+        features, arrays["filters"] = np.hstack([features, matched[1]]), matched[0].view(np.float32)
     # A user's class may itself be noise, or no radar. Then nothing is rejected for being so.
     is_radar = np.concatenate(radar)
     rejects = all(is_radar[labels == k].mean() > 0.5 for k in range(len(classes)))
-    model = Model(config, classes, {"rejects_noise": rejects}, {}).carrying("encoder", inner)
-    return model, np.concatenate(parts), labels, recordings
+    model = Model(config, classes, {"rejects_noise": rejects}, arrays).carrying("encoder", inner)
+    return model, features, labels, recordings
+
+
+def prepare_svm(config: Mapping[str, Any], pulses: Iterable[Pulse], source: str) -> Prepared:
+    """A model that lacks only its SVM, and the features, labels and recordings to fit that to."""
+    prepare = _prepare_paper if config["recipe"] == "paper" else _prepare_default
+    return prepare(config, pulses, source)
 
 
 def _train_waveforms(config: Mapping[str, Any], workdir: Path) -> Model:

@@ -16,6 +16,7 @@ def get_config() -> ConfigDict:
     config.recipe = "default"
     config.data.fixed = False
     config.encoder = "waveforms"  # A shipped model, or the workdir of a `waveforms` run.
+    config.matched_filters = True  # Used only if every class's pulses repeat exactly.
     config.validation = 0.3
     config.svm = {"kernel": "rbf", "C": 10.0, "max_rounds": 10, "neighbours": 10}
     return config
