@@ -125,8 +125,9 @@ def _readable(record: Record) -> dict[str, str]:
             "bandwidth": _quantity(record["bandwidth_hz"], "Hz", 4),
             "chirp rate": _quantity(record["chirp_rate_hz_per_s"], "Hz/s"),
             "chip rate": _quantity(record["chip_rate_hz"], "Hz", 4),
-            "SNR (in band)": f"{record['snr_db']} ({record['in_band_snr_db']}) dB",
         }
+    if record.get("snr_db") is not None:
+        cells["SNR (in band)"] = f"{record['snr_db']} ({record['in_band_snr_db']}) dB"
     cells["mode"] = "" if "label" in record else record.get("mode") or ""
     return cells | {
         "rows left out": str(record.get("left_out", "")),

@@ -133,8 +133,9 @@ def _edges(record: Samples, label: str) -> slice:
     return on
 
 
-def _decibels(ratio: float) -> float:
-    return round(float(10 * np.log10(max(ratio, 1e-6))), 1)
+def _decibels(ratio: float) -> float | None:
+    """None where no signal power stands above the estimate of the noise."""
+    return round(float(10 * np.log10(ratio)), 1) if ratio > 1e-4 else None
 
 
 def measure(pulse: Pulse, label: str) -> dict[str, Any]:
@@ -161,5 +162,5 @@ def measure(pulse: Pulse, label: str) -> dict[str, Any]:
         "chirp_rate_hz_per_s": None if chirp is None else float(chirp * rate_hz**2),
         "chip_rate_hz": None if chips is None else chips * rate_hz,
         "snr_db": _decibels(snr),
-        "in_band_snr_db": _decibels(snr / max(width, 1 / len(x))),
+        "in_band_snr_db": _decibels(snr / max(width, 1 / len(x))) if snr > 1e-4 else None,
     }

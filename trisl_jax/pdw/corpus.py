@@ -35,7 +35,8 @@ class Corpus(NamedTuple):
 
 def gather(trains: Iterable[PulseTrain], source: str) -> Corpus:
     """Reads the trains once. Those too short to classify are left out, with a count."""
-    lengths, names, recordings, short = [], [], [], 0
+    lengths: list[int] = []
+    names, recordings, short = [], [], 0
     parameters, digest = np.ones(3, bool), hashlib.sha256()
     with tempfile.TemporaryFile() as spool:
         for train in trains:

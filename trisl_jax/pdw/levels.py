@@ -36,7 +36,7 @@ def _gather(u: Values, same: float) -> list[Values]:
     for group in groups:  # Levels that touch make one group, twice as wide or more.
         touching = max(round(_width(group) / max(1.1 * noise, same)), 1) if len(group) >= 40 else 1
         levels += np.split(
-            group, np.searchsorted(group, np.linspace(*group[[0, -1]], touching + 1)[1:-1])
+            group, np.searchsorted(group, np.linspace(group[0], group[-1], touching + 1)[1:-1])
         )
     return [level for level in levels if len(level)]
 

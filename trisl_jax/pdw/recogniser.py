@@ -130,7 +130,7 @@ def _settle_slides(chances: Float[np.ndarray, "3 kinds"], pdw: Pdw, windows: Out
 
     That is a definition, and measuring applies it more exactly than the network does.
     """
-    for parameter in np.flatnonzero(chances[:, [STAGGER, SLIDING]].min(axis=1) > _TORN):
+    for parameter in np.flatnonzero(chances[:, [STAGGER, SLIDING]].min(axis=1) > _TORN).tolist():
         equal = measurements.has_equal_steps(measurements.restore(pdw, windows), parameter)
         if equal is not None:
             winner, loser = (SLIDING, STAGGER) if equal else (STAGGER, SLIDING)

@@ -11,7 +11,7 @@ from flax.traverse_util import flatten_dict
 from trisl_jax.errors import UserError
 from trisl_jax.training.method import LIBRARY
 
-_Rule = tuple[Callable[[Any], bool], str]
+_Rule = tuple[Callable[[Any], Any], str]
 _COUNT: _Rule = (lambda v: isinstance(v, int | np.integer) and v >= 1, "a whole number from 1 up")
 _WHOLE: _Rule = (
     lambda v: isinstance(v, int | np.integer) and 0 <= v < 2**32,
