@@ -31,6 +31,7 @@ def run(argv: Sequence[str]) -> int:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.basicConfig(format="trisl: %(message)s")
     logging.getLogger("absl").setLevel(logging.ERROR)
     sys.exit(run(sys.argv[1:]))

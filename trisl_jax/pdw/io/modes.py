@@ -22,7 +22,7 @@ def read_modes(path: PathLike) -> dict[str, tuple[str, ...]]:
         raise UserError(f"{path} is not a readable table ({error}). {remedy}") from error
     table.columns = table.columns.str.strip().str.lower()
     if missing := [name for name in _HEADER if name not in table]:
-        raise UserError(f"{path} has no column {missing[0]}. {remedy}")
+        raise UserError(f"{path} has no column `{missing[0]}` in its first line. {remedy}")
     rows = [[cell.strip() for cell in row] for row in table[list(_HEADER)].fillna("").to_numpy()]
     modes = [
         (name, tuple(kind.lower() for kind in kinds)) for name, *kinds in rows if name or any(kinds)
