@@ -14,7 +14,7 @@ TRACKS = ("pdw", "lpi")
 OVERVIEW = """\
 Recognise radar signals from few labels.
 
-  trisl demo                   train, sweep and plot both tracks, in about five minutes
+  trisl demo                   train, sweep and plot both tracks, in a few minutes
   trisl TRACK predict FILE...  name what is in your files
   trisl TRACK train            train a model, on your data or on simulated data
   trisl TRACK sweep            score a model over pulse loss or SNR, or on a labelled file
