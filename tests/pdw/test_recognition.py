@@ -7,7 +7,7 @@ import pytest
 from trisl_jax import configs, pdw
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.levels import find_levels
-from trisl_jax.pdw.timeline import best_path
+from trisl_jax.pdw.timeline import best_path, one_edge_each
 from trisl_jax.pdw.training import labelled_trains
 
 N = np.arange(3000)
@@ -116,6 +116,11 @@ def test_the_timeline_finds_each_change(model):
     segments = pdw.predict(x, model, timeline=True)[0]["segments"]
     assert [segment["label"] for segment in segments] == list(parts)
     assert [segment["stop"] for segment in segments] == pytest.approx([700, 950, 1950], abs=50)
+
+
+def test_windows_that_straddle_a_change_make_no_segment_of_their_own():
+    assert one_edge_each(np.array([264, 872, 936, 1176])) == [264, 904, 1176]
+    assert one_edge_each(np.array([], int)) == []
 
 
 def test_the_best_path_ignores_a_blip_and_follows_a_change():

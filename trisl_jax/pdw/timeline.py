@@ -43,11 +43,17 @@ def _scores(model: Model, pdw: Pdw, starts: np.ndarray) -> Float[np.ndarray, "wi
     return np.log(chances + _DOUBT)
 
 
+def one_edge_each(edges: Int[np.ndarray, " n"]) -> list[int]:
+    """Windows that straddle a change may look like a third mode. Edges that close are one."""
+    runs = np.split(edges, np.flatnonzero(np.diff(edges) > GLANCE) + 1)
+    return [int(run.mean()) for run in runs if len(run)]
+
+
 def segments(model: Model, pdw: Pdw) -> list[tuple[int, int]]:
     """The start and stop of each stretch in which the model's answer stays the same."""
     starts = np.arange(0, max(len(pdw) - GLANCE, 0) + 1, STRIDE)
     switches = np.flatnonzero(np.diff(best_path(_scores(model, pdw, starts), _SWITCH_COST)))
-    edges = [0, *(starts[switches] + (GLANCE + STRIDE) // 2).tolist(), len(pdw)]
+    edges = [0, *one_edge_each(starts[switches] + (GLANCE + STRIDE) // 2), len(pdw)]
     # A whole stretch tells more than its glances did, so neighbours may turn out alike.
     stretches = [pdw[start:stop] for start, stop in itertools.pairwise(edges)]
     probabilities, known = recogniser.recognise(model, stretches)
