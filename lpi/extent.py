@@ -76,7 +76,7 @@ def _is_noise(x: Samples, pulse: Samples) -> bool:
         return True
     x, pulse = x - x.mean(), pulse - pulse.mean()
     power, spectrum = np.abs(x) ** 2, np.abs(np.fft.fft(x)) ** 2
-    for bands in (b for b in (4, 12, 36) if 4 * b <= min(len(x), len(pulse))):
+    for bands in (b for b in (4, 12, 36) if max(4 * b, 64) <= min(len(x), len(pulse))):
         under = _band_powers(pulse, bands) + 0.15 * power.mean()
         if np.log(_band_powers(x, bands) / under).max() > 3 * np.sqrt(
             bands / len(x) + bands / len(pulse)
