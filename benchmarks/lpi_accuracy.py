@@ -109,7 +109,7 @@ def _self_training(encoder: str, seed: int, snr_db: float, labels: tuple[int, ..
     overrides = {"seed": seed, "encoder": encoder, "data.classes": FIVE, "data.snr_db": snr_db}
     config = configs.load("lpi", "default", overrides).to_dict()
     (_, x, y, _), (_, test, truth, _) = (
-        training.prepare_svm(
+        training.prepare(
             config, training.simulated_pulses(config, purpose, labelled=n, unlabelled=0), ""
         )
         for purpose, n in (("train", 400), ("test", 200))

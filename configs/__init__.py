@@ -43,20 +43,21 @@ def load(
         )
     config.lock()
     for table in _OPEN:
-        if table in _keys(config):
+        if table in keys(config):
             config[table].unlock()
     return override(config, overrides or {})
 
 
-def _keys(config: ConfigDict, prefix: str = "") -> Iterator[str]:
+def keys(config: ConfigDict, prefix: str = "") -> Iterator[str]:
+    """Every key of a config, and of the tables inside it, in dotted form."""
     for name, value in config.items():
         yield prefix + name
         if isinstance(value, ConfigDict):
-            yield from _keys(value, f"{prefix}{name}.")
+            yield from keys(value, f"{prefix}{name}.")
 
 
 def _unknown(key: str, config: ConfigDict) -> UserError:
-    close = difflib.get_close_matches(key, list(_keys(config)), n=1)
+    close = difflib.get_close_matches(key, list(keys(config)), n=1)
     hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(config.keys())}."
     return UserError(f"The config has no key {key}. {hint}")
 
@@ -74,7 +75,7 @@ def _from_file(path: Path, track: str) -> ConfigDict:
     if config.get("track") != track or config.get("recipe") not in names(track):
         raise UserError(f"{path} is not a {track} config. Start it from configs.load({track!r}).")
     base = load(track, config.recipe)
-    ours, known = ({k for k in _keys(c) if not k.startswith(_OPEN)} for c in (config, base))
+    ours, known = ({k for k in keys(c) if not k.startswith(_OPEN)} for c in (config, base))
     if ours - known:
         raise _unknown(min(ours - known), base)
     if known - ours:
@@ -119,7 +120,7 @@ def override(config: Any, overrides: Mapping[str, Any]) -> ConfigDict:
     """Sets dotted keys. Values that derive from a changed one follow it."""
     config = config if isinstance(config, ConfigDict) else ConfigDict(config)
     for key, value in overrides.items():
-        if key not in _keys(config):
+        if key not in keys(config):
             raise _unknown(key, config)
         if key in ("track", "recipe"):
             raise UserError(f"{key} cannot be overridden. Choose another --config.")

@@ -19,6 +19,7 @@ Recognise radar signals from few labels.
   trisl TRACK train            train a model, on your data or on simulated data
   trisl TRACK sweep            score a model over pulse loss or SNR, or on a labelled file
   trisl TRACK simulate         write simulated data to a file
+  trisl reproduce [TABLE...]   run the papers' tables, with a row of your own if you like
 
 TRACK is pdw (work modes, from pulse descriptor words) or lpi (waveforms, from IQ samples).
 Add --help to any command for its flags.
@@ -42,7 +43,22 @@ _FLAGS = {
     "datatype": "Of a raw file whose extension does not say: cf32, ci16, ci8, cu8, ...",
     "annotations": "A new .sigmf-meta file for the results.",
     "pdw_table": "A new .csv file for the results, which `trisl pdw predict` reads.",
+    "report": "A new .html file for a page of the signals and the results.",
+    "list": "Name each table, its methods and its cost, and run nothing.",
+    "scale": "reduced (the default), for two cores, or paper.",
+    "seeds": "How many seeds to average; by default, the scale's own number.",
+    "methods": "Only these rows, named as in --list, with ; between them.",
+    "sets": "Only these sets of data, such as fixed or varied, with ; between them.",
+    "distributed": "Join the other hosts of a Slurm job or a TPU pod, which JAX detects.",
+    "coordinator_address": "Or join them by hand: the first host's ADDRESS:PORT.",
+    "num_processes": "With that, the number of hosts.",
+    "process_id": "And this one's place among them, from 0.",
 }
+_OWN_ROW = (
+    "A config file of your own, as one more row; may be repeated. "
+    "--config.a.b=VALUE changes every row."
+)
+_HOSTS = ("distributed", "coordinator_address", "num_processes", "process_id")
 _WORDS = {
     "pdw": {
         "shipped": "modulations (the default) or modes",
@@ -79,7 +95,14 @@ class Call(NamedTuple):
     files: list[str]
 
 
-_DEMO = Command("Trains, sweeps and plots both tracks.", "--workdir=trisl-demo", ("workdir",))
+_WITHOUT_TRACK = {
+    "demo": Command("Trains, sweeps and plots both tracks.", "--workdir=trisl-demo", ("workdir",)),
+    "reproduce": Command(
+        "Runs each TABLE, or all, and writes ours beside the paper's. It resumes if interrupted.",
+        "triscl-table2 --config=mine.py --methods=TriSCL --workdir=tables",
+        ("list", "workdir", "scale", "config", "seeds", "methods", "sets"),
+    ),
+}
 
 
 def _commands(track: str) -> dict[str, Command]:
@@ -94,28 +117,29 @@ def _commands(track: str) -> dict[str, Command]:
         "train": Command(
             "Trains a model. The same command resumes an interrupted run.",
             "--data=recordings/ --workdir=runs/mine",
-            ("workdir", "config", "data", *reading),
+            ("workdir", "config", "data", *reading, *_HOSTS),
             required=("workdir",),
         ),
         "sweep": Command(
             "Scores a --model, or trains a --config and scores that.",
             "--model=runs/mine --config.sweep.{setting} --workdir=runs/mine",
-            ("model", "config", "workdir", "data", *reading),
+            ("model", "config", "workdir", "data", *reading, *_HOSTS),
         ),
         "predict": Command(
             "Names and measures what is in each FILE.",
             "{file} --plot=capture.png",
-            ("model", "format", "plot", *_PREDICTING[track], *reading),
+            ("model", "format", "plot", "report", *_PREDICTING[track], *reading),
         ),
     }
 
 
 def _help(name: str, command: Command, words: dict[str, str]) -> str:
-    lines = [f"{name}: {command.summary}", ""]
+    lines, width = [f"{name}: {command.summary}", ""], max(map(len, command.flags)) + 2
     for flag in command.flags:
-        text = _FLAGS[flag].format(**words) + " Required." * (flag in command.required)
+        text = _OWN_ROW if flag == "config" and "list" in command.flags else _FLAGS[flag]
+        text = text.format(**words) + " Required." * (flag in command.required)
         lines += textwrap.wrap(
-            text, 96, initial_indent=f"  --{flag:<13}", subsequent_indent=" " * 17
+            text, 96, initial_indent=f"  --{flag:<{width}}", subsequent_indent=" " * (width + 4)
         )
     return "\n".join([*lines, "", f"Example: {name} {command.example.format(**words)}"])
 
@@ -140,8 +164,12 @@ def _parse_flags(command: Command, argv: Sequence[str]) -> tuple[flags.FlagValue
         common: dict[str, Any] = {"flag_values": values}
         if name == "format":
             flags.DEFINE_enum(name, "table", ["table", "json", "csv"], _FLAGS[name], **common)
-        elif name == "timeline":
+        elif name in ("timeline", "list", "distributed"):
             flags.DEFINE_bool(name, False, _FLAGS[name], **common)
+        elif name in ("seeds", "num_processes", "process_id"):
+            flags.DEFINE_integer(name, None, _FLAGS[name], **common)
+        elif name == "config" and "list" in command.flags:
+            flags.DEFINE_multi_string(name, [], _OWN_ROW, **common)
         elif name == "sample_rate":
             flags.DEFINE_float(name, None, _FLAGS[name], **common)
         else:
@@ -159,8 +187,8 @@ def parse(argv: Sequence[str]) -> Call | str:
     track, verb = [*argv, "", ""][:2]
     if track == "--version":
         return f"trisl-jax {trisl_jax.__version__}"
-    if track == "demo":
-        module, verb, track, command, rest = "demo", "demo", "", _DEMO, argv[1:]
+    if track in _WITHOUT_TRACK:
+        module, verb, track, command, rest = track, track, "", _WITHOUT_TRACK[track], argv[1:]
     elif track in TRACKS and verb in _commands(track):
         module, command, rest = "commands", _commands(track)[verb], argv[2:]
     elif wants_help or not argv:
@@ -176,7 +204,7 @@ def parse(argv: Sequence[str]) -> Call | str:
         values, files = _parse_flags(command, rest)
         if verb == "predict" and not files:
             raise flags.Error("Give a file to read")
-        if verb != "predict" and files:
+        if verb not in ("predict", "reproduce") and files:
             raise flags.Error(f"Unexpected argument {files[0]!r}")
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. See `{name} --help`.") from None

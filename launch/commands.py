@@ -13,7 +13,7 @@ from trisl_jax.files import refuse_existing
 from trisl_jax.training import saved
 from trisl_jax.training.workdir import Claim
 
-from . import output, tracks
+from . import output, runtime, tracks
 from .arguments import Call
 
 _SIGNALS = tuple(
@@ -61,6 +61,7 @@ def train(call: Call) -> None:
     if config.recipe in ("waveforms", "modulations"):
         used = [key for key in config if key != "data"]
         _only(call, [*used, "data.classes", "data.modes"], "on a recipe whose views simulate")
+    runtime.use_cores(config.get("batch", {}).values())
     options = tracks.reading_options(call)
     model = tracks.api(call.track).train(config, workdir, call.flags.data, **options)
     output.print_model(model, workdir, call.track)
@@ -77,6 +78,7 @@ def _plan_sweep(call: Call, workdir: str) -> tuple[dict[str, Any], Any]:
     if flags.config:
         config = _config(call)
         _not(call, ["data.snr_db"], "on a sweep. Set --config.sweep.snr_db")
+        runtime.use_cores(config.get("batch", {}).values())
         return {"config": config.to_dict()}, lambda: api.sweep_recipe(config, workdir)
     model = _model(call)
     identity: dict[str, Any] = {"model": saved.digest(model)}

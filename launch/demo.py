@@ -8,7 +8,7 @@ import lpi
 from lpi.plots import plot_pulses
 from trisl_jax import configs, pdw  # type: ignore[attr-defined]
 from trisl_jax.evaluation.plots import accuracy_curves, save_figure, save_sweep
-from trisl_jax.evaluation.sweep import Sweep
+from trisl_jax.evaluation.sweep import Sweep, readable
 from trisl_jax.pdw.plots import plot_trains
 from trisl_jax.training.workdir import Claim
 
@@ -44,7 +44,7 @@ def _say(text: str) -> None:
 
 def _compare(title: str, sweeps: Mapping[str, Sweep], picture: Path) -> None:
     rows = [
-        output.condition_cells(cells[0].condition)
+        readable(cells[0].condition)
         | {name: f"{cell.right.mean():.1%}" for name, cell in zip(sweeps, cells, strict=True)}
         for cells in zip(*(sweep.cells for sweep in sweeps.values()), strict=True)
     ]

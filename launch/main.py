@@ -18,6 +18,8 @@ def run(argv: Sequence[str]) -> int:
             print(call)
             return 0
         runtime.configure()
+        if "distributed" in call.flags:
+            runtime.join_hosts(call.flags)
         module = importlib.import_module(f".{call.module}", __package__)
         return getattr(module, call.verb)(call) or 0
     except BrokenPipeError:
@@ -26,7 +28,9 @@ def run(argv: Sequence[str]) -> int:
         print(f"trisl: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("trisl: interrupted. The same command resumes a training run.", file=sys.stderr)
+        print(
+            "trisl: interrupted. The same command goes on from where it stopped.", file=sys.stderr
+        )
         return 130
 
 

@@ -21,7 +21,6 @@ UNCALIBRATED = (
     "Confidence is uncalibrated, and only ranks the answers. Calibration needs the `default` "
     f"recipe and {MIN_LABELS} labels a class, from more than one recording."
 )
-_MOST_CLASS_COLUMNS = 9
 
 
 def print_table(rows: Sequence[Mapping[str, str]], title: str | None = None) -> None:
@@ -39,27 +38,8 @@ def print_table(rows: Sequence[Mapping[str, str]], title: str | None = None) -> 
     rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
-def condition_cells(condition: Mapping[str, float]) -> dict[str, str]:
-    return {
-        name.replace("snr_db", "SNR"): f"{value:g} dB" if name == "snr_db" else f"{value:.0%}"
-        for name, value in condition.items()
-    }
-
-
 def print_sweep(sweep: Sweep) -> None:
-    rows = []
-    for cell, row in zip(sweep.cells, sweep.rows(), strict=True):
-        cells = condition_cells(cell.condition) | {
-            "accuracy": f"{row['accuracy']:.1%}",
-            "95% interval": f"{100 * row['low']:.1f} to {100 * row['high']:.1f}",
-            "unknown": f"{row['unknown']:.1%}",
-        }
-        by_class = {name: row.get(f"accuracy {name}") for name in sweep.classes}
-        shown = {
-            f" {name}": f"{share:.0%}" for name, share in by_class.items() if share is not None
-        }
-        rows.append(cells | shown if len(shown) <= _MOST_CLASS_COLUMNS else cells)
-    print_table(rows)
+    print_table(sweep.readable())
     print(f"Expected calibration error: {sweep.calibration_error():.1%}")
 
 

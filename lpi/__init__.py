@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from lpi.detection import find_pulses
+from lpi.distributions import ambiguity, choi_williams, cwt
 from lpi.io.readers import read_labelled, read_pulses
 from lpi.io.writers import write_annotations, write_pdw_table, write_pulses
 from lpi.prediction import predict
@@ -23,7 +24,10 @@ __all__ = [
     "Classes",
     "Pulse",
     "SelfTrainingSVC",
+    "ambiguity",
     "axes",
+    "choi_williams",
+    "cwt",
     "find_pulses",
     "load",
     "msst",

@@ -10,11 +10,9 @@ import numpy as np
 import pywt
 from jaxtyping import Array, Complex, Float
 
-from lpi.transforms import msst
+from lpi.transforms import Band
 
 Image = Float[Array, "... rows columns"]
-Band = tuple[float, float]
-"""The lowest and the highest frequency, in cycles per sample."""
 
 
 def grey(plane: Complex[Array, "... rows columns"]) -> Image:
@@ -52,6 +50,11 @@ def morphological_gradient(image: Image) -> Image:
     return functools.reduce(jnp.maximum, around) - functools.reduce(jnp.minimum, around)
 
 
+def outline(image: Image) -> Image:
+    """The filters of section 2.2."""
+    return morphological_gradient(wiener(image))
+
+
 def _filter_bank(length: int, wavelet: str) -> Float[np.ndarray, "2 coefficients length"]:
     """Low-pass and high-pass filtering, then halving, as matrices. The ends are mirrored."""
     taps = np.array(pywt.Wavelet(wavelet).filter_bank[:2])
@@ -71,11 +74,3 @@ def wavelet_features(
         bands = jnp.einsum("air,...rc,bjc->ab...ij", down, image, across, precision="highest")
         image, details = bands[0, 0], [bands[1, 0], bands[0, 1], bands[1, 1], *details]
     return jnp.concatenate([part.reshape(*part.shape[:-2], -1) for part in (image, *details)], -1)
-
-
-def paper_features(
-    x: Complex[Array, "... samples"], *, band: Band, rows: int, **transform: int
-) -> Array:
-    """The paper's whole chain, up to PCA. `transform` holds the options of `msst`."""
-    image = crop(grey(msst(x + 0j, **transform)), band, rows)
-    return wavelet_features(morphological_gradient(wiener(image)))

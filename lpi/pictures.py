@@ -1,9 +1,10 @@
-"""The `paper` recipe's features for a user's pulses, which must first be made alike.
+"""The features of `paper` and `lpi_net` for a user's pulses, which must first be made alike.
 
-Its SVM compares pictures pixel by pixel, so every pulse is brought to one sample rate and length.
+They compare pictures pixel by pixel, so every pulse is brought to one sample rate and length.
 """
 
 import functools
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ import jax
 import numpy as np
 from jaxtyping import Complex, Float
 
-from lpi.imaging import Band, paper_features
+from lpi.chains import FEATURES, IMAGES, Chain
 from lpi.records import Pulse
+from lpi.transforms import Band
 from trisl_jax.batching import for_each, in_chunks
 from trisl_jax.errors import UserError
 
@@ -26,7 +28,7 @@ def _conform(pulse: Pulse, sample_rate_hz: float, samples: int) -> Complex[np.nd
     x, length = pulse.iq, round(len(pulse.iq) * sample_rate_hz / pulse.sample_rate_hz)
     if not 1 <= length <= 1.5 * samples:
         raise UserError(
-            f"A pulse lasts {len(x) / pulse.sample_rate_hz:.3g} s, and this `paper` model reads "
+            f"A pulse lasts {len(x) / pulse.sample_rate_hz:.3g} s, and this model reads "
             f"{samples / sample_rate_hz:.3g} s. Check the sample rate, or use the `default` recipe."
         )
     if length != len(x):
@@ -55,25 +57,31 @@ def fit_layout(pulses: Sequence[Pulse], image: Mapping[str, int]) -> dict[str, A
     return {
         "sample_rate_hz": rate_hz,
         "samples": samples,
-        "hop": max(image["hop"], -(-samples // _MAX_COLUMNS)),
+        "hop": max(image.get("hop", 1), -(-samples // _MAX_COLUMNS)),
         "band": UPPER_HALF if is_upper else WHOLE,
     }
 
 
 @functools.cache
-def _extractor(band: Band, **image: Any) -> Callable[[np.ndarray], jax.Array]:
-    return jax.jit(
-        functools.partial(for_each, functools.partial(paper_features, band=band, **image))
-    )
+def _painter(chain: Chain, band: Band, **image: Any) -> Callable[[np.ndarray], jax.Array]:
+    picture = functools.partial(chain.picture, band=band, **image)
+    return jax.jit(functools.partial(for_each, picture))
 
 
 def features(
-    pulses: Sequence[Pulse], layout: Mapping[str, Any], image: Mapping[str, int]
-) -> Float[np.ndarray, "n features"]:
-    extract = _extractor(tuple(layout["band"]), **{**image, "hop": layout["hop"]})
+    pulses: Sequence[Pulse], layout: Mapping[str, Any], config: Mapping[str, Any]
+) -> Float[np.ndarray, "n ..."]:
+    """The result of the config's chain for each pulse."""
+    chain = (FEATURES | IMAGES)[config.get("features", "msst_dwt")]
+    image = {**config.get("image", {}), "hop": layout["hop"]}
+    paint = _painter(chain, tuple(layout["band"]), **image)
 
-    def on_chunk(rows: np.ndarray) -> jax.Array:
+    def on_chunk(rows: np.ndarray) -> np.ndarray | jax.Array:
         rate_hz, samples = layout["sample_rate_hz"], layout["samples"]
-        return extract(np.stack([_conform(pulses[row], rate_hz, samples) for row in rows]))
+        images = paint(np.stack([_conform(pulses[row], rate_hz, samples) for row in rows]))
+        if not chain.texture:
+            return images
+        describe = pkgutil.resolve_name(f"lpi.textures:{chain.texture}")  # Slow to import.
+        return np.array([describe(image) for image in np.array(images)], np.float32)
 
     return in_chunks(on_chunk, np.arange(len(pulses)), size=32)

@@ -153,3 +153,5 @@ class Classes(NamedTuple):
         """One record of class number `label`."""
         kind = jnp.array(kinds_of(self.names, NINE if self.fixed else NINETEEN))[label]
         return simulate_pulse(key, kind, snr_db, fixed=self.fixed, channel=self.channel)
+
+    __call__ = simulate  # Unlike a bound method, equal records share a compilation.

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
-from lpi import encoder, pictures, recogniser, templates
+from lpi import encoder, image_networks, pictures, recogniser, templates
+from lpi.chains import FEATURES, IMAGES
 from lpi.io import readers
 from lpi.network import WaveformNet
 from lpi.pca import PCA
@@ -22,9 +24,12 @@ from trisl_jax.errors import UserError
 from trisl_jax.evaluation import calibration
 from trisl_jax.evaluation.sweep import simulate_chunks
 from trisl_jax.files import PathLike
+from trisl_jax.folders import Part
 from trisl_jax.training import loop, saved, settings
-from trisl_jax.training.labels import balanced_names, number_labels
+from trisl_jax.training.examples import Sample, open_examples
+from trisl_jax.training.labels import Sampler, balanced_names, number_labels
 from trisl_jax.training.saved import Model
+from trisl_jax.training.step import Batch
 from trisl_jax.training.workdir import training_claim
 
 CALIBRATION_PULSES = 4096
@@ -41,6 +46,13 @@ def check_recipe(config: Any) -> dict[str, Any]:
         raise UserError("config.image.window_length exceeds n_fft. Raise config.image.n_fft.")
     if "svm" in config and config["svm"]["kernel"] not in ("rbf", "linear"):
         raise UserError(f"config.svm.kernel is {config['svm']['kernel']!r}. Choose rbf or linear.")
+    choices = {
+        "features": (config.get("features"), FEATURES if "svm" in config else IMAGES),
+        "network.encoder": (config.get("network", {}).get("encoder"), image_networks.ENCODERS),
+    }
+    for key, (name, known) in choices.items():
+        if name is not None and name not in known:
+            raise UserError(f"config.{key} is {name!r}. Choose from {', '.join(known)}.")
     return config
 
 
@@ -51,7 +63,7 @@ def simulated_pulses(
     classes, snrs = Classes.from_config(config["data"]), config["data"]["snr_db"]
     truth, names = balanced_names(classes.names, labelled=labelled, unlabelled=unlabelled)
     key, conditions = key_for(config["seed"], purpose), [{"snr_db": snr} for snr in snrs]
-    chunks = simulate_chunks(classes.simulate, key, truth, conditions)
+    chunks = simulate_chunks(classes, key, truth, conditions)
     versions = (pulse for chunk in chunks for pulse in chunk.swapaxes(0, 1))
     for row, (iq, name) in enumerate(zip(versions, names, strict=True)):
         which = row // len(classes.names) % len(snrs)
@@ -69,8 +81,8 @@ def fit_svm(
     def fit(rows: np.ndarray | slice) -> Model:
         x, arrays = features[rows], dict(model.arrays)
         if "components" in config:
-            pca = PCA.fit(x, config["components"])
-            x, arrays["pca"] = pca.project(x), pca._asdict()
+            pca, x = PCA.fit(x, config["components"], standardise=config.get("standardise", False))
+            arrays["pca"] = pca._asdict()
         arrays["svm"] = SelfTrainingSVC(**config["svm"]).fit(x, labels[rows]).machine_._asdict()
         return model._replace(arrays=arrays)
 
@@ -90,16 +102,16 @@ def _load_encoder(name: str) -> Model:
     return model
 
 
-def _prepare_paper(config: Mapping[str, Any], stream: Iterable[Pulse], source: str) -> Prepared:
+def _prepare_pictures(config: Mapping[str, Any], stream: Iterable[Pulse], source: str) -> Prepared:
     pulses = list(itertools.islice(stream, pictures.MAX_PULSES + 1))
     if len(pulses) > pictures.MAX_PULSES:
         raise UserError(
-            f"{source} has over {pictures.MAX_PULSES:,} pulses, the limit of the `paper` "
+            f"{source} has over {pictures.MAX_PULSES:,} pulses, the limit of this "
             "recipe. Give it fewer, or use --config=default, which streams."
         )
     classes, labels = number_labels([pulse.label for pulse in pulses], source)
-    layout = pictures.fit_layout(pulses, config["image"])
-    features = pictures.features(pulses, layout, config["image"])
+    layout = pictures.fit_layout(pulses, config.get("image", {}))
+    features = pictures.features(pulses, layout, config)
     return Model(config, classes, layout, {}), features, labels, [p.recording for p in pulses]
 
 
@@ -126,10 +138,26 @@ def _prepare_default(config: Mapping[str, Any], pulses: Iterable[Pulse], source:
     return model, features, labels, recordings
 
 
-def prepare_svm(config: Mapping[str, Any], pulses: Iterable[Pulse], source: str) -> Prepared:
-    """A model that lacks only its SVM, and the features, labels and recordings to fit that to."""
-    prepare = _prepare_paper if config["recipe"] == "paper" else _prepare_default
-    return prepare(config, pulses, source)
+def prepare(config: Mapping[str, Any], pulses: Iterable[Pulse], source: str) -> Prepared:
+    """A model that lacks only its classifier, and the features, labels and recordings to fit."""
+    own = _prepare_default if config["recipe"] == "default" else _prepare_pictures
+    return own(config, pulses, source)
+
+
+def fit_network(
+    model: Model, images: np.ndarray, labels: np.ndarray, workdir: Path, digest: str = ""
+) -> Model:
+    """Adds the network of the `lpi_net` recipe."""
+    config, sampler = model.config, Sampler(labels, np.arange(len(labels)))
+
+    def batches(step: int) -> Batch:
+        drawn = sampler.draw(np.random.default_rng([config["seed"], step]), config["batch"])
+        return {name: {"x": images[rows], "label": labels[rows]} for name, rows in drawn.items()}
+
+    network = image_networks.build_network(config, len(model.classes))
+    variables = loop.train_network(network, batches, config, workdir, data_digest=digest)
+    fitted = {**model.fitted, "calibrated": False}
+    return model._replace(fitted=fitted, arrays={"network": variables})
 
 
 def _train_waveforms(config: Mapping[str, Any], workdir: Path) -> Model:
@@ -153,41 +181,53 @@ def _train_waveforms(config: Mapping[str, Any], workdir: Path) -> Model:
     return model._replace(fitted=fitted)
 
 
-def labelled_pulses(data: Any, **options: Any) -> tuple[Iterable[Pulse], str]:
-    """The pulses in a file, a folder or memory, and a name for them in messages."""
-    if isinstance(data, str | Path):
-        return readers.read_labelled(data, **options), str(data)
-    return readers.as_pulses(data, **options), "The data"
+def open_data(data: Any, part: Part = list, **options: Any) -> tuple[Iterable[Pulse], str]:
+    """A user's labelled pulses, and a name for them in messages."""
+    return open_examples(data, readers.read_labelled, readers.as_pulses, part, **options)
 
 
-def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:
+def training_pulses(config: Mapping[str, Any]) -> Iterator[Pulse]:
+    sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
+    return simulated_pulses(config, "train", **sizes)
+
+
+def train(
+    config: Any,
+    workdir: PathLike,
+    data: Any = None,
+    *,
+    sample: Sample[Pulse] | None = None,
+    **options: Any,
+) -> Model:
     """Trains a model and saves it in `workdir`. The same call resumes an interrupted run.
 
     Args:
         config: From `trisl_jax.configs.load("lpi", ...)`.
         data: A labelled file or folder, or `Pulse`s. Without it, the config's classes are
             simulated.
+        sample: Keeps a few of the pulses, for a `report`.
         options: `sample_rate_hz` and `datatype`, as for `read_pulses`.
     """
     config, workdir = check_recipe(config), Path(workdir)
     if config["recipe"] == "waveforms":
         if data is not None:
             raise UserError("`waveforms` simulates its own data. Use --config=default for yours.")
-        model = _train_waveforms(config, workdir)
+        return saved.finish(_train_waveforms(config, workdir), workdir)
+    if "svm" in config and jax.process_count() > 1:
+        raise UserError("One SVM is fitted on one host. Leave out the flags for several hosts.")
+    simulated = training_pulses(config), "config.data"
+    pulses, source = simulated if data is None else open_data(data, **options)
+    digest = hashlib.sha256()
+
+    def fingerprinted(pulse: Pulse) -> Pulse:
+        digest.update(pulse.iq.tobytes() + repr((pulse.label, pulse.sample_rate_hz)).encode())
+        return pulse
+
+    pulses = map(fingerprinted, sample.tap(pulses) if sample else pulses)
+    model, features, labels, recordings = prepare(config, pulses, source)
+    if "svm" not in config:
+        model = fit_network(model, features, labels, workdir, digest.hexdigest())
     else:
-        sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
-        simulated = simulated_pulses(config, "train", **sizes), "config.data"
-        pulses, source = simulated if data is None else labelled_pulses(data, **options)
-        digest = hashlib.sha256()
-
-        def fingerprinted(pulse: Pulse) -> Pulse:
-            digest.update(pulse.iq.tobytes() + repr((pulse.label, pulse.sample_rate_hz)).encode())
-            return pulse
-
-        model, features, labels, recordings = prepare_svm(
-            config, map(fingerprinted, pulses), source
-        )
         training_claim(workdir, config, data=digest.hexdigest(), encoder=saved.digest(model)).make()
         model = fit_svm(model, features, labels, recordings)
-    saved.save(model, workdir, overwrite=True)
-    return recogniser.load(workdir)
+    return saved.finish(model, workdir)

@@ -1,8 +1,11 @@
 """Running a function over many examples, with few compilations and bounded memory."""
 
+import collections
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import flax.linen as nn
@@ -12,22 +15,63 @@ from jaxtyping import PyTree
 
 T = TypeVar("T")
 
+_MOST_CPU_THREADS = 16
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def cores() -> int:
+    """The CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
 
 def for_each(fn: Callable[[Any], Any], xs: PyTree) -> PyTree:
     """`vmap(fn)(xs)`, but one example at a time on a CPU, so that its work stays in cache."""
-    if jax.default_backend() == "cpu":
-        return jax.lax.map(fn, xs)
-    return jax.vmap(fn)(xs)
+    return jax.lax.map(fn, xs) if on_cpu() else jax.vmap(fn)(xs)
+
+
+def _lanes() -> list[Any]:
+    """A device for each thread. Two to a device let one prepare while the other computes.
+
+    XLA runs a loop on one core, so a CPU gets threads by its cores. They share one compilation.
+    """
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    devices = [chosen] if chosen else jax.local_devices()
+    return devices[:1] * min(2 * cores(), _MOST_CPU_THREADS) if on_cpu() else devices * 2
+
+
+def spread(fn: Callable[[T], PyTree], items: Iterable[T]) -> Iterator[PyTree]:
+    """`map(fn, items)` on all local devices at once, in order, with the results on the host."""
+
+    def run(item: T, device: Any) -> PyTree:
+        with jax.default_device(device):
+            return jax.device_get(fn(item))
+
+    lanes = _lanes()
+    work = zip(items, itertools.cycle(lanes))
+    # The first goes alone, or every thread would compile.
+    yield from itertools.starmap(run, itertools.islice(work, 1))
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        pending: collections.deque[Future] = collections.deque()
+        for task in work:
+            pending.append(pool.submit(run, *task))
+            if len(pending) > len(lanes):
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def padded_rows(start: int, size: int, count: int) -> np.ndarray:
+    """`size` rows from `start`. The last of `count` repeats, so that every chunk has one shape."""
+    return np.minimum(np.arange(start, start + size), count - 1)
 
 
 def in_chunks(fn: Callable[..., PyTree], *arrays: np.ndarray, size: int) -> PyTree:
     """Calls a batched `fn` on `size` rows at a time, so that it sees a single shape."""
-    count, results = len(arrays[0]), []
-    for start in range(0, count, size):
-        rows = np.minimum(np.arange(start, start + size), count - 1)
-        results.append(fn(*(array[rows] for array in arrays)))
-        if start:  # One chunk stays in flight; the rest leave the device.
-            results[-2] = jax.device_get(results[-2])
+    count = len(arrays[0])
+    chunks = (padded_rows(start, size, count) for start in range(0, count, size))
+    results = spread(lambda rows: fn(*(array[rows] for array in arrays)), chunks)
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 

@@ -39,6 +39,16 @@ def atomic_path(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
         Path(folder, path.name).replace(path)
 
 
+@contextlib.contextmanager
+def write_text(path: PathLike, *, overwrite: bool = False) -> Iterator[TextIO]:
+    """Yields a UTF-8 stream, whose text becomes `path` if the block succeeds."""
+    with (
+        atomic_path(path, overwrite=overwrite) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace") as stream,
+    ):
+        yield stream
+
+
 def check_size(path: PathLike, claimed_bytes: int) -> None:
     """Refuses a file by the size that its header claims, before any of it is unpacked."""
     if claimed_bytes > MAX_ARRAY_BYTES:

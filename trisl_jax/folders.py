@@ -1,11 +1,16 @@
 """Training folders: a sub-folder for each class, beside one of unlabelled files."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from trisl_jax.errors import UserError
 from trisl_jax.files import PathLike
 
 UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
+
+Part = Callable[[Sequence[Any]], Sequence[Any]]
+"""Chooses among files or examples: `list` takes all, and `hosts.share` one host's."""
 
 
 def labelled_files(path: PathLike) -> list[tuple[Path, str]]:

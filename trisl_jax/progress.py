@@ -8,12 +8,17 @@ from typing import TypeVar
 import rich.console
 import rich.progress
 
+from trisl_jax import hosts
+
 T = TypeVar("T")
 LINE_EVERY_S = 20.0
 
 
 def track(items: Sequence[T], title: str, *, done: int = 0) -> Iterator[T]:
     """Yields the items and shows the time left. `done` counts those of an earlier attempt."""
+    if not hosts.is_first():
+        yield from items
+        return
     total = done + len(items)
     console = rich.console.Console(stderr=True)
     if console.is_terminal:

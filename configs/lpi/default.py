@@ -12,7 +12,7 @@ from . import paper
 
 def get_config() -> ConfigDict:
     config = paper.get_config()
-    del config.image, config.components
+    del config.features, config.image, config.standardise, config.components
     config.recipe = "default"
     config.data.fixed = False
     config.encoder = "waveforms"  # A shipped model, or the workdir of a `waveforms` run.

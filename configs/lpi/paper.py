@@ -25,7 +25,9 @@ def get_config() -> ConfigDict:
         "labelled": 200,  # For each class.
         "unlabelled": 200,
     }
+    config.features = "msst_dwt"  # Or a baseline's: see lpi.chains.
     config.image = {"window_length": 512, "n_fft": 512, "squeezes": 4, "hop": 32, "rows": 256}
+    config.standardise = False  # Whether each feature is scaled to unit variance before PCA.
     config.components = 1800
     config.validation = 0.0  # The share of labels kept back for calibration.
     config.svm = {"kernel": "linear", "C": 1.0, "max_rounds": 10}

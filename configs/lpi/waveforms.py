@@ -19,6 +19,8 @@ def get_config() -> ConfigDict:
     config.steps = 10_000
     config.log_every = 100
     config.checkpoint_every = 1000
+    config.tensorboard = False
+    config.precision = "float32"  # Or bfloat16, for an accelerator.
 
     shared = paper.get_config()
     config.simulate, config.sweep = shared.simulate, shared.sweep

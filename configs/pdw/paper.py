@@ -25,6 +25,8 @@ def get_config() -> ConfigDict:
     config.steps = 3800  # 100 epochs of 3,816 unlabelled sequences.
     config.log_every = 10
     config.checkpoint_every = 100
+    config.tensorboard = False
+    config.precision = "float32"  # Or bfloat16, for an accelerator.
 
     config.data = {
         "modes": MODES,
@@ -47,7 +49,14 @@ def get_config() -> ConfigDict:
     config.crop = config.data.get_ref("pulses") + 0  # Of a longer sequence, a step sees this many.
     config.validation = 0.0  # The share of labels kept back for calibration.
     config.batch = {"labelled": 100, "unlabelled": 100}
-    config.network = {"widths": (16, 32, 128), "projection": 0}
+    config.network = {
+        "encoder": "starsn",  # Or a baseline: see trisl_jax.nn.baselines.
+        "widths": (16, 32, 128),
+        "shrinkage": True,
+        "attention": True,
+        "projection": 0,
+        "momentum": 0.0,  # Above 0, a moving average of the network gives targets.
+    }
 
     mask = "trisl_jax.pdw.views:masked"
     config.masks = {"ratio": 0.3, "probability": 0.2}
@@ -81,6 +90,7 @@ def get_config() -> ConfigDict:
         "warmup": 0.15,
         "decay": "exponential",
         "final": 0.95**85,  # 0.95 for each epoch after the warm-up.
+        "cycles": 1,
     }
 
     ratios = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)

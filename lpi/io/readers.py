@@ -19,7 +19,7 @@ from lpi.io.sigmf_files import DATA, META, Sigmf
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
 from trisl_jax.errors import UserError
 from trisl_jax.files import PathLike
-from trisl_jax.folders import UNLABELLED_FOLDERS, labelled_files
+from trisl_jax.folders import UNLABELLED_FOLDERS, Part, labelled_files
 
 
 def read_pulses(
@@ -44,14 +44,18 @@ def read_pulses(
 
 
 def read_labelled(
-    path: PathLike, *, sample_rate_hz: float | None = None, datatype: str | None = None
+    path: PathLike,
+    *,
+    sample_rate_hz: float | None = None,
+    datatype: str | None = None,
+    part: Part = list,
 ) -> Iterator[Pulse]:
     """The pulses of a file or a folder, with their labels, in a fixed order.
 
     A class's sub-folder labels all that is in it, and `unlabelled/` nothing. Any other file
-    keeps the labels it holds, if it has any.
+    keeps the labels it holds, if it has any. `part` chooses among the files.
     """
-    for file, label in labelled_files(path):
+    for file, label in part(labelled_files(path)):
         if file != Path(path) and _is_companion(file):
             continue
         folders = file.relative_to(path).parts[:-1]

@@ -8,7 +8,7 @@ from trisl_jax import configs, pdw
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.levels import find_levels
 from trisl_jax.pdw.timeline import best_path, one_edge_each
-from trisl_jax.pdw.training import labelled_trains
+from trisl_jax.pdw.training import open_data
 
 N = np.arange(3000)
 
@@ -150,7 +150,7 @@ def test_one_train_without_rf_does_not_blank_it_for_all(tmp_path):
 
 def test_a_frame_splits_into_runs_as_a_file_does():
     frame = pd.DataFrame({"toa_us": 100.0 * np.arange(400), "label": np.repeat([*"abab"], 100)})
-    assert [train.label for train in labelled_trains(frame)[0]] == [*"abab"]
+    assert [train.label for train in open_data(frame)[0]] == [*"abab"]
 
 
 def test_the_default_recipe_learns_a_users_classes_and_calibrates(tmp_path):

@@ -1,5 +1,7 @@
 """Accuracy, its interval, confusion and calibration error."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -9,6 +11,14 @@ def wilson_interval(right: int, count: int, z: float = 1.959964) -> tuple[float,
     centre = (right + z**2 / 2) / (count + z**2)
     half = z * np.sqrt(right * (count - right) / count + z**2 / 4) / (count + z**2)
     return float(max(centre - half, 0)), float(min(centre + half, 1))
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% t interval of the mean of two or more values, such as one for each seed."""
+    from scipy.special import stdtrit  # Slow to import.
+
+    half = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values))
+    return float(np.mean(values) - half), float(np.mean(values) + half)
 
 
 def confusion(

@@ -1,80 +1,139 @@
 """Accuracy curves and confusion matrices, and the files of a finished sweep."""
 
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO, Any
 
+import matplotlib
 import numpy as np
+from jaxtyping import Int
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from trisl_jax.evaluation.sweep import Condition, Sweep
-from trisl_jax.files import PathLike, atomic_path, refuse_existing, write_csv
+from trisl_jax.evaluation.sweep import Sweep, readable
+from trisl_jax.files import PathLike, atomic_path, refuse_existing, write_csv, write_text
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
 SWEEP_FILES = ("sweep.csv", "accuracy.png", "confusion.png")
 _AXES = {"snr_db": "SNR (dB)", "missing": "missing pulses (share)", "false": "false pulses (share)"}
+_MOST_NAMES = 40
+"""More would not fit in a legend or along an axis."""
 
 
 def literal(text: str) -> str:
-    """A user's text, safe from being read as mathematics."""
-    return text.replace("$", r"\$")
+    """A user's text, safe from being read as mathematics, and short enough to leave room."""
+    return (text if len(text) <= 80 else f"{text[:79]}…").replace("$", r"\$")
+
+
+def style(number: int) -> dict[str, Any]:
+    """A colour, a marker and a dash, so that curves differ in more than colour."""
+    dash = ("-", "--", ":", "-.")[number // len(COLOURS) % 4]
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "marker": "os^DvP*X"[number % 8],
+        "linestyle": dash,
+    }
+
+
+def legend(figure: Figure, names: Sequence[str], *, title: str = "", **line: Any) -> None:
+    """Names the `style` of each number, beside the figure."""
+    shown = [literal(name) for name in names[:_MOST_NAMES]]
+    keys = [Line2D([], [], **style(number) | line) for number in range(len(shown))]
+    box = figure.legend(
+        keys,
+        ["."] * len(keys),
+        loc="outside right center",
+        title=title or None,
+        ncols=math.ceil(len(keys) / 20),
+        frameon=False,
+        fontsize=9,
+    )
+    # Set afterwards, as a legend would skip a name that starts with an underscore.
+    for text, name in zip(box.get_texts(), shown, strict=True):
+        text.set_text(name)
+
+
+def grid(
+    count: int, *, columns: int, size: tuple[float, float], margin: tuple[float, float] = (0, 0)
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each of about `size` inches."""
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    inches = (columns * size[0] + margin[0], rows * size[1] + margin[1])
+    figure = Figure(figsize=inches, layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def render(figure: Figure, target: Path | IO[bytes], extension: str) -> None:
+    """Draws a figure. A PDF embeds TrueType fonts, as publishers ask."""
+    with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables show such names whole.
+        figure.savefig(target, format=extension, dpi=120)
+    figure.set_layout_engine("none")  # Laying it out again would take as long as drawing.
 
 
 def save_figure(figure: Figure, path: PathLike, *, overwrite: bool = False) -> None:
     """Writes a figure in the format that the extension names, such as PNG or PDF."""
     with atomic_path(path, overwrite=overwrite) as scratch:
-        figure.savefig(scratch, dpi=120)
+        render(figure, scratch, scratch.suffix[1:] or "png")
 
 
 def accuracy_curves(sweeps: Mapping[str, Sweep]) -> Figure:
     """A panel for each quantity swept, with the others at zero, and a curve for each sweep."""
     names = list(next(iter(sweeps.values())).cells[0].condition)
-    figure = Figure(figsize=(4.8 * max(len(names), 1), 3.6), layout="constrained")
+    figure = Figure(
+        figsize=(4.8 * max(len(names), 1) + 2 * (len(sweeps) > 1), 3.6), layout="constrained"
+    )
     panels = figure.subplots(1, max(len(names), 1), sharey=True, squeeze=False)[0]
     for axes, name in zip(panels, names or [""], strict=True):
-        axes.set_prop_cycle(color=COLOURS)
-        for title, sweep in sweeps.items():
+        for number, sweep in enumerate(sweeps.values()):
             rows = [r for r in sweep.rows() if not any(r[n] for n in names if n != name)]
             rows.sort(key=lambda row: row.get(name, 0))
             x = [row.get(name, 0) for row in rows]
             y, low, high = ([100 * r[k] for r in rows] for k in ("accuracy", "low", "high"))
-            (line,) = axes.plot(x, y, "o-", markersize=4, label=literal(title))
+            (line,) = axes.plot(x, y, markersize=4, **style(number))
             axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.set(xlabel=_AXES.get(name, name), ylim=(0, 102))
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("accuracy (%), with 95% interval")
     if len(sweeps) > 1:
-        panels[0].legend()
+        legend(figure, list(sweeps))
     return figure
 
 
-def _describe(condition: Condition) -> str:
-    return ", ".join(f"{name} = {value:g}" for name, value in condition.items())
-
-
-def confusion_matrices(sweep: Sweep) -> Figure:
-    """A matrix for each condition. Each row shows the shares of one true class."""
-    names, columns = [literal(name) for name in sweep.classes], min(len(sweep.cells), 4)
-    rows, side = math.ceil(len(sweep.cells) / columns), min(1.6 + 0.13 * len(names), 8)
-    figure = Figure(figsize=(side * columns + 1.8, side * rows + 1.2), layout="compressed")
-    panels = figure.subplots(rows, columns, squeeze=False).ravel()
-    for number, (axes, cell) in enumerate(zip(panels, sweep.cells, strict=False)):
-        counts = sweep.confusion(cell)
+def confusion_grid(
+    matrices: Mapping[str, Int[np.ndarray, "true guessed"]], classes: Sequence[str]
+) -> Figure:
+    """A panel for each titled matrix. Each row shows the shares of one true class."""
+    names = [literal(name[:24]) for name in classes] if len(classes) <= _MOST_NAMES else []
+    side, columns = min(1.7 + 0.13 * len(classes), 8), min(len(matrices), 4)
+    figure, panels = grid(len(matrices), columns=columns, size=(side, side + 0.3), margin=(2, 1.2))
+    for number, (axes, (title, counts)) in enumerate(zip(panels, matrices.items(), strict=True)):
         shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
-        axes.set_title(f"{_describe(cell.condition)}\n{cell.right.mean():.1%} right", size=9)
-        across = names if number >= len(sweep.cells) - columns else []
+        axes.set_title(literal(title), size=9)
+        across = names if number >= len(matrices) - columns else []
         down = names if number % columns == 0 else []
         axes.set_xticks(range(len(across)), across, rotation=90, size=8)
         axes.set_yticks(range(len(down)), down, size=8)
-    for axes in panels[len(sweep.cells) :]:
-        axes.set_visible(False)
     figure.colorbar(image, ax=panels, label="share of the true class (%)", shrink=0.5)
     figure.supxlabel("closest class")
     figure.supylabel("true class")
     return figure
+
+
+def confusion_matrices(sweep: Sweep) -> Figure:
+    """A matrix for each condition."""
+    matrices = {}
+    for cell in sweep.cells:
+        condition = ", ".join(f"{name} {text}" for name, text in readable(cell.condition).items())
+        matrices[f"{condition}\n{cell.right.mean():.1%} right"] = sweep.confusion(cell)
+    return confusion_grid(matrices, sweep.classes)
 
 
 def save_sweep(sweep: Sweep, folder: PathLike, *, overwrite: bool = False) -> None:
@@ -83,7 +142,7 @@ def save_sweep(sweep: Sweep, folder: PathLike, *, overwrite: bool = False) -> No
     if not overwrite:
         for path in paths:
             refuse_existing(path)
-    with atomic_path(table, overwrite=True) as scratch, scratch.open("w", encoding="utf-8") as out:
+    with write_text(table, overwrite=True) as out:
         write_csv(out, sweep.rows())
     save_figure(accuracy_curves({"": sweep}), curves, overwrite=True)
     save_figure(confusion_matrices(sweep), matrices, overwrite=True)

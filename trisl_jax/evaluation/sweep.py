@@ -1,20 +1,36 @@
 """Scoring a recogniser under many conditions."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from trisl_jax import progress
+from trisl_jax import hosts, progress
+from trisl_jax.batching import batched, padded_rows, spread
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import metrics
 from trisl_jax.evaluation.decisions import Decisions
+from trisl_jax.folders import Part
+from trisl_jax.training.examples import E
+from trisl_jax.training.labels import UNLABELLED
 
 Condition = Mapping[str, float]
 Simulator = Callable[..., Array]
-"""`simulate(key, label, **condition)` makes one example."""
+"""`simulate(key, label, **condition)` makes one example. Equal ones share a compilation."""
+
+_CHUNK = 32
+_AT_ONCE = 256
+"""About how many examples are simulated in one call, and recognised in one."""
+
+
+def readable(condition: Condition) -> dict[str, str]:
+    return {
+        name.replace("snr_db", "SNR"): f"{value:g} dB" if name == "snr_db" else f"{100 * value:g}%"
+        for name, value in condition.items()
+    }
 
 
 class Cell(NamedTuple):
@@ -59,6 +75,32 @@ class Sweep(NamedTuple):
             rows.append({**cell.condition, "examples": len(cell.right), **rounded})
         return rows
 
+    def readable(self, most_classes: int = 9) -> list[dict[str, str]]:
+        """The `rows` as text, with a column for each class if there are few."""
+        lines = []
+        for cell, row in zip(self.cells, self.rows(), strict=True):
+            line = readable(cell.condition) | {
+                "accuracy": f"{row['accuracy']:.1%}",
+                "95% interval": f"{100 * row['low']:.1f} to {100 * row['high']:.1f}",
+                "unknown": f"{row['unknown']:.1%}",
+            }
+            shares = {name: row.get(f"accuracy {name}") for name in self.classes}
+            # The space keeps a class apart from a column of the same name.
+            shown = {f" {name}": f"{v:.0%}" for name, v in shares.items() if v is not None}
+            lines.append(line | shown if len(shown) <= most_classes else line)
+        return lines
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _simulate(
+    simulate: Simulator, key: PRNGKeyArray, rows: Array, labels: Array, conditions: Condition
+) -> Array:
+    def one(row: Array, label: Array) -> Array:
+        own = jax.random.fold_in(key, row)
+        return jax.vmap(lambda condition: simulate(own, label, **condition))(conditions)
+
+    return jax.vmap(one, out_axes=1)(rows, labels)
+
 
 def simulate_chunks(
     simulate: Simulator,
@@ -66,22 +108,23 @@ def simulate_chunks(
     labels: Int[np.ndarray, " n"],
     conditions: Sequence[Condition],
     *,
-    chunk: int = 32,
+    part: Part = list,
     title: str = "Simulating",
 ) -> Iterator[np.ndarray]:
-    """Yields (conditions, up to `chunk` examples, ...): one `vmap` over each, compiled once.
+    """Yields (conditions, a few examples, ...): one `vmap` over each, on all local devices.
 
     An example keeps its key under every condition, so a curve shows the condition alone.
     """
     columns = {name: np.array([c[name] for c in conditions], np.float32) for name in conditions[0]}
+    own = np.array(part(range(len(labels))), int)
 
-    def one(key: PRNGKeyArray, row: Array, label: Array, condition: Condition) -> Array:
-        return simulate(jax.random.fold_in(key, row), label, **condition)
+    def on_chunk(start: int) -> np.ndarray:
+        rows = own[padded_rows(start, _CHUNK, len(own))]
+        return np.asarray(_simulate(simulate, key, rows, labels[rows], columns))[
+            :, : len(own) - start
+        ]
 
-    run = jax.jit(jax.vmap(jax.vmap(one, (None, 0, 0, None)), (None, None, None, 0)))
-    for start in progress.track(range(0, len(labels), chunk), title):
-        rows = np.minimum(np.arange(start, start + chunk), len(labels) - 1)
-        yield np.asarray(run(key, rows, labels[rows], columns))[:, : len(labels) - start]
+    return spread(on_chunk, progress.track(range(0, len(own), _CHUNK), title))
 
 
 def run_sweep(
@@ -92,13 +135,39 @@ def run_sweep(
     truth: Int[np.ndarray, "n *parts"],
     conditions: Sequence[Condition],
 ) -> list[Cell]:
-    """Simulates an example of each label under every condition, and recognises them all."""
-    chunks = simulate_chunks(simulate, key, labels, conditions, title="Sweeping")
-    decided = [[recognise(examples) for examples in chunk] for chunk in chunks]
-    return [
-        Cell(condition, truth, Decisions.join(parts))
-        for condition, parts in zip(conditions, zip(*decided, strict=True), strict=True)
-    ]
+    """Simulates an example of each label under every condition, and recognises them all.
+
+    Each host takes its share of the examples.
+    """
+
+    def decide() -> Iterator[list[np.ndarray]]:
+        chunks = simulate_chunks(simulate, key, labels, conditions, part=hosts.share, title="Sweep")
+        for group in batched(chunks, max(_AT_ONCE // (_CHUNK * len(conditions)), 1)):
+            examples = np.concatenate(group, axis=1)
+            decisions = recognise(examples.reshape(-1, *examples.shape[2:]))
+            yield [field.reshape(*examples.shape[:2], *field.shape[1:]) for field in decisions]
+
+    parts = hosts.joined(lambda: list(decide()))
+    fields = [np.concatenate(field, axis=1) for field in zip(*parts, strict=True)]
+    return [Cell(c, truth, Decisions(*own)) for c, *own in zip(conditions, *fields, strict=True)]
+
+
+def decide_labelled(
+    examples: Iterable[E],
+    source: str,
+    recognise: Callable[[list[E]], Decisions],
+    describe: Callable[[E], Any],
+) -> tuple[list[Any], Decisions]:
+    """What `describe` and `recognise` give for the examples that have labels, over all hosts."""
+
+    def decide() -> list[Any]:
+        chunks = batched((e for e in examples if e.label not in UNLABELLED), _AT_ONCE)
+        return [[[describe(e) for e in chunk], *recognise(chunk)] for chunk in chunks]
+
+    if not (parts := hosts.joined(decide)):
+        raise UserError(f"{source} has no labels to score against. Use `predict` instead.")
+    described = [item for part in parts for item in part[0]]
+    return described, Decisions.join([part[1:] for part in parts])
 
 
 def class_numbers(names: Sequence[str], classes: Sequence[str]) -> Int[np.ndarray, " n"]:

@@ -11,7 +11,8 @@ from trisl_jax.nn.pooling import Features, Mask, time_mean
 
 def soft_threshold(x: Float[ArrayLike, "..."], threshold: Float[ArrayLike, "..."]) -> Array:
     """Equation 8: moves `x` towards zero by `threshold`, and no further."""
-    return x - jnp.clip(x, -threshold, threshold)  # type: ignore[operator]
+    x = jnp.asarray(x)
+    return jnp.sign(x) * nn.relu(jnp.abs(x) - threshold)
 
 
 class Shrinkage(nn.Module):
@@ -26,10 +27,14 @@ class Shrinkage(nn.Module):
 
 
 class ShrinkageBlock(nn.Module):
-    """Two rounds of normalisation, ReLU and convolution, then shrinkage and a shortcut."""
+    """Two rounds of normalisation, ReLU and convolution, then shrinkage and a shortcut.
+
+    Without `shrinkage`, it is a plain residual block.
+    """
 
     features: int
     norm: Callable[[], nn.Module] | None = None
+    shrinkage: bool = True
 
     @nn.compact
     def __call__(self, x: Features, mask: Mask | None = None) -> Features:
@@ -39,4 +44,4 @@ class ShrinkageBlock(nn.Module):
             y = nn.Conv(self.features, (3,))(y)
         if x.shape[-1] != self.features:
             x = nn.Conv(self.features, (1,), use_bias=False)(x)
-        return x + Shrinkage()(y, mask)
+        return x + (Shrinkage()(y, mask) if self.shrinkage else y)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Scalar
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Scalar
 
 from trisl_jax.draws import Draws
 
@@ -27,6 +27,10 @@ class Pattern(NamedTuple):
     """How many of the levels are in use."""
     dwells: Int[Array, " MAX_LEVELS"]
     """For how many pulses `dwell_switch` holds each level."""
+
+
+def has_levels(kind: Int[Array, ""]) -> Bool[Array, ""]:
+    return (kind == STAGGER) | (kind == DWELL_SWITCH) | (kind == HOPPING)
 
 
 def spaced_levels(
@@ -74,5 +78,4 @@ def render(key: PRNGKeyArray, pattern: Pattern, pulses: int) -> Float[Array, " p
     swing = jnp.select(
         [kind == JITTER, kind == PERIODIC, kind == SLIDING], [2 * random - 1, sine, ramp]
     )
-    has_levels = (kind == STAGGER) | (kind == DWELL_SWITCH) | (kind == HOPPING)
-    return jnp.where(has_levels, level, pattern.centre + pattern.amplitude * swing)
+    return jnp.where(has_levels(kind), level, pattern.centre + pattern.amplitude * swing)

@@ -13,8 +13,10 @@ from trisl_jax.errors import UserError
 from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.evaluation.decisions import Decisions
 from trisl_jax.files import PathLike
-from trisl_jax.nn import STARSN, Classifier
+from trisl_jax.nn import STARSN, Classifier, MomentumPair
+from trisl_jax.nn.baselines import BASELINES
 from trisl_jax.pdw import measurements
+from trisl_jax.pdw.features import WINDOW
 from trisl_jax.pdw.network import PulseNet
 from trisl_jax.pdw.patterns import SLIDING, STAGGER
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
@@ -25,6 +27,7 @@ from trisl_jax.training.step import DEVICES
 
 SHIPPED = Path(__file__).parent / "shipped"
 
+_CLASSIFIER_FIELDS = ("logits", "embedding")
 _TORN = 0.02
 """The network is torn between two kinds if it gives each this much."""
 
@@ -39,11 +42,34 @@ def names_kinds(model: Model) -> bool:
     return model.config["recipe"] == "modulations"
 
 
+def _paper_network(
+    classes: int,
+    *,
+    widths: Sequence[int],
+    projection: int,
+    encoder: str = "starsn",
+    shrinkage: bool = True,
+    attention: bool = True,
+    momentum: float = 0.0,
+) -> nn.Module:
+    trunk: nn.Module = STARSN(tuple(widths), DEVICES, shrinkage, attention)
+    if encoder != "starsn":
+        if encoder not in BASELINES:
+            choices = ", ".join(["starsn", *BASELINES])
+            raise UserError(f"config.network.encoder is {encoder!r}. Choose from {choices}.")
+        if trunk != STARSN(axis_name=DEVICES):
+            raise UserError(
+                f"{encoder} has one design. Leave network.widths, shrinkage and attention alone."
+            )
+        trunk = BASELINES[encoder](axis_name=DEVICES)
+    network = Classifier(trunk, classes, projection)
+    return MomentumPair(network, momentum) if momentum else network
+
+
 def build_network(config: Mapping[str, Any], classes: int) -> nn.Module:
     options = config["network"]
     if config["recipe"] == "paper":
-        encoder = STARSN(tuple(options["widths"]), axis_name=DEVICES)
-        return Classifier(encoder, classes, options["projection"])
+        return _paper_network(classes, **options)
     if config["recipe"] == "modulations":
         return PulseNet(classes + 1, options["width"], per_parameter=True)  # One more: mixed.
     return PulseNet(classes, options["width"])
@@ -80,13 +106,13 @@ def standardise(x: Pdw, fitted: Mapping[str, Any]) -> Pdw:
 
 
 def outputs(
-    model: Model, xs: Sequence[Pdw], fields: tuple[str, ...] = ("logits",)
+    model: Model, xs: Sequence[Pdw], fields: tuple[str, ...] = _CLASSIFIER_FIELDS
 ) -> list[Outputs]:
     """The network's outputs on each window of each train, as `as_input` leaves it."""
     network, variables = build_network(model.config, len(model.classes)), model.arrays["network"]
     xs = [np.where(model.fitted.get("parameters", True), x, BLANK) for x in xs]
     if model.config["recipe"] != "paper":
-        return run_windows(network, variables, xs, fields=fields)
+        return run_windows(network, variables, xs, WINDOW, fields)
 
     def window(row: int) -> int:
         """The trained length, or else a power of two: STARSN has no mask for padding."""
@@ -101,12 +127,18 @@ def outputs(
     for size, group in itertools.groupby(sorted(range(len(xs)), key=window), window):
         rows = list(group)
         inputs = [standardise(xs[row], model.fitted) for row in rows]
-        found |= zip(rows, run_windows(network, variables, inputs, window=size), strict=True)
+        found |= zip(rows, run_windows(network, variables, inputs, size, fields), strict=True)
     return [found[row] for row in range(len(xs))]
 
 
 def pooled_logits(found: Sequence[Outputs]) -> Float[np.ndarray, "n *parts classes"]:
     return np.stack([windows["logits"].mean(axis=0) for windows in found])
+
+
+def embed(model: Model, trains: Sequence[PulseTrain]) -> Float[np.ndarray, "n features"]:
+    """Where the model puts each train, before it classifies."""
+    found = outputs(model, [as_input(train.pdw) for train in trains], _CLASSIFIER_FIELDS)
+    return np.stack([windows["embedding"].mean(axis=0) for windows in found])
 
 
 def kind_probabilities(model: Model, xs: Sequence[Pdw]) -> Float[np.ndarray, "n 3 kinds+1"]:

@@ -1,6 +1,5 @@
 """Seeded pulse trains of the benchmark's emitters."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -124,4 +123,20 @@ class Modes(NamedTuple):
 
     def simulator(self, pulses: int, *, max_missing: float) -> Callable[..., Train]:
         """`simulate` with its static options set, ready for a sweep."""
-        return functools.partial(self.simulate, pulses=pulses, max_missing=max_missing)
+        modes = self._replace(
+            kinds=tuple(map(tuple, self.kinds)),  # type: ignore[arg-type]
+            scene=Scene(*(tuple(v) if isinstance(v, list) else v for v in self.scene)),
+        )
+        return _Simulator(modes, pulses, max_missing)
+
+
+class _Simulator(NamedTuple):
+    """Unlike a closure, it equals another with the same settings, and is not compiled again."""
+
+    modes: Modes
+    pulses: int
+    max_missing: float
+
+    def __call__(self, key: PRNGKeyArray, label: Int[Array, ""], **condition: Any) -> Train:
+        static = {"pulses": self.pulses, "max_missing": self.max_missing}
+        return self.modes.simulate(key, label, **static, **condition)

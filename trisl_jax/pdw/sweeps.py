@@ -6,11 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from trisl_jax.batching import batched
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.decisions import Decisions
-from trisl_jax.evaluation.sweep import Cell, Condition, Sweep, class_numbers, run_sweep
+from trisl_jax.evaluation.sweep import (
+    Cell,
+    Condition,
+    Sweep,
+    class_numbers,
+    decide_labelled,
+    run_sweep,
+)
 from trisl_jax.files import PathLike
 from trisl_jax.pdw import recogniser, training
 from trisl_jax.pdw.corpus import simulated_trains
@@ -18,7 +24,6 @@ from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import PulseTrain
 from trisl_jax.pdw.simulator import Modes, kind_table
 from trisl_jax.training import settings
-from trisl_jax.training.labels import UNLABELLED
 from trisl_jax.training.saved import Model
 
 TRIPLES = {"/".join(kinds): kinds for kinds in itertools.product(KINDS, repeat=3)}
@@ -31,7 +36,8 @@ def simulate(config: Any) -> list[PulseTrain]:
     return list(simulated_trains(config, "simulate", **config["simulate"]))
 
 
-def _conditions(plan: Mapping[str, Any]) -> list[Condition]:
+def conditions(plan: Mapping[str, Any]) -> list[Condition]:
+    """The pairs of ratios that a config's `sweep` names."""
     if any(np.shape(pair) != (2,) for pair in plan["together"]):
         raise UserError("sweep.together holds pairs of missing and false, as in ((0.5, 0.3),).")
     pairs = [(0.0, false) for false in plan["false"]]
@@ -56,21 +62,21 @@ def sweep(model: PathLike | Model = "modulations", config: Any = None) -> Sweep:
     )
     labels = np.tile(np.arange(len(modes.names)), plan["per_class"])
     truth = modes.kinds if names_kinds else class_numbers(modes.names, model.classes)
-    conditions = _conditions(plan)
+    tested = conditions(plan)
     cells = run_sweep(
-        modes.simulator(plan["pulses"], max_missing=max(c["missing"] for c in conditions)),
+        modes.simulator(plan["pulses"], max_missing=max(c["missing"] for c in tested)),
         lambda pdws: recogniser.recognise(model, pdws),
         key_for(config["seed"], "test"),
         labels,
         truth[labels],
-        conditions,
+        tested,
     )
     return Sweep(model.classes, cells)
 
 
 def sweep_recipe(config: Any, workdir: PathLike) -> Sweep:
     """Trains the recipe once, on clean trains as the paper does, and sweeps that model."""
-    _conditions(settings.resolve(config, "pdw")["sweep"])
+    conditions(settings.resolve(config, "pdw")["sweep"])
     return sweep(training.train(config, workdir), config)
 
 
@@ -80,17 +86,16 @@ def score(model: PathLike | Model, data: Any, **options: Any) -> Sweep:
     For `modulations`, a label is a mode of its table or a triple such as "stagger/constant/jitter".
     """
     model = recogniser.load(model)
-    trains, source = training.labelled_trains(data, **options)
-    names, parts = [], []
-    for chunk in batched((train for train in trains if train.label not in UNLABELLED), 256):
-        recogniser.check_trains(model, chunk)
-        names += [train.label for train in chunk]
-        parts.append(recogniser.recognise(model, [train.pdw for train in chunk]))
-    if not names:
-        raise UserError(f"{source} has no labels to score against. Use `predict` instead.")
+
+    def recognise(trains: list[PulseTrain]) -> Decisions:
+        recogniser.check_trains(model, trains)
+        return recogniser.recognise(model, [train.pdw for train in trains])
+
+    trains, source = training.open_data(data, **options)
+    names, decisions = decide_labelled(trains, source, recognise, lambda train: str(train.label))
     if recogniser.names_kinds(model):
         table = {**model.config["data"]["modes"], **TRIPLES}
         truth = kind_table(table)[class_numbers(names, list(table))]
     else:
         truth = class_numbers(names, model.classes)
-    return Sweep(model.classes, [Cell({}, truth, Decisions.join(parts))])
+    return Sweep(model.classes, [Cell({}, truth, decisions)])

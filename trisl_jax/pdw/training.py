@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from trisl_jax import hosts
 from trisl_jax.batching import for_each, in_chunks
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
@@ -21,6 +22,7 @@ from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import PulseTrain
 from trisl_jax.pdw.windows import padded
 from trisl_jax.training import loop, saved, settings
+from trisl_jax.training.examples import Sample, open_examples
 from trisl_jax.training.labels import Sampler
 from trisl_jax.training.saved import Model
 from trisl_jax.training.step import Batch
@@ -28,21 +30,23 @@ from trisl_jax.training.step import Batch
 CALIBRATION_VIEWS = 1024
 
 
-def _crop(
-    corpus: Corpus, rng: np.random.Generator, row: int, pulses: int, least: int
-) -> np.ndarray:
-    """Up to `pulses` pulses from a random start that leaves at least `least`."""
-    x = corpus.train(row)
-    start = rng.integers(max(len(x) - least, 0) + 1)
-    return x[start : start + pulses]
+def _crops(
+    corpus: Corpus, rng: np.random.Generator, rows: np.ndarray, pulses: int, least: int
+) -> list[np.ndarray]:
+    """Up to `pulses` pulses of each row, from a random start that leaves at least `least`."""
+    starts = [rng.integers(max(length - least, 0) + 1) for length in corpus.lengths[rows]]
+    return corpus.crops(rows, starts, pulses)
 
 
 def _normalisation(corpus: Corpus, rows: np.ndarray) -> dict[str, Any]:
     """The mean and deviation of equation 22, from training data alone."""
-    count = np.diff(corpus.starts)[rows].sum()
-    mean = sum(corpus.train(row).sum(axis=0, dtype=float) for row in rows) / count
-    variance = sum(np.square(corpus.train(row) - mean).sum(axis=0) for row in rows) / count
+    count = corpus.lengths[rows].sum()
+    mean = sum(x.sum(axis=0, dtype=float) for x in corpus.trains(rows)) / count
+    variance = sum(np.square(x - mean).sum(axis=0) for x in corpus.trains(rows)) / count
     return {"mean": mean, "deviation": np.where(variance > 0, np.sqrt(variance), 1)}
+
+
+_summarise = jax.jit(functools.partial(for_each, features.summary))
 
 
 def _with_guesses(corpus: Corpus, rows: np.ndarray, neighbours: int) -> np.ndarray:
@@ -51,12 +55,14 @@ def _with_guesses(corpus: Corpus, rows: np.ndarray, neighbours: int) -> np.ndarr
 
     labels = corpus.labels.copy()
     if neighbours and np.any(labels[rows] < 0):
-        summarise = jax.jit(functools.partial(for_each, features.summary))
+        own = np.array([row for row in rows if row in corpus.spans])
 
         def on_chunk(chunk: np.ndarray) -> jax.Array:
-            return summarise(np.stack([padded(corpus.train(row), WINDOW) for row in chunk]))
+            xs = [corpus.pulses[slice(*corpus.spans[row])] for row in chunk]
+            return _summarise(np.stack([padded(x, WINDOW) for x in xs]))
 
-        summaries = in_chunks(on_chunk, rows, size=64)
+        parts = hosts.joined(lambda: [in_chunks(on_chunk, own, size=64)] if len(own) else [])
+        summaries = np.concatenate(parts)
         labels[rows] = spread_labels(summaries, labels[rows], neighbours=neighbours)
     return labels
 
@@ -67,17 +73,18 @@ def _batches(
     sampler = Sampler(corpus.labels, rows)
     labels = _with_guesses(corpus, rows, config.get("neighbours", 0))
 
-    def example(rng: np.random.Generator, row: int) -> np.ndarray:
+    def inputs(rng: np.random.Generator, rows: np.ndarray) -> np.ndarray:
         if config["recipe"] != "paper":
-            return padded(_crop(corpus, rng, row, config["crop"], WINDOW), config["crop"])
+            pulses = config["crop"]
+            return np.stack([padded(x, pulses) for x in _crops(corpus, rng, rows, pulses, WINDOW)])
         # STARSN has no mask for padding, so a short train repeats.
-        x = _crop(corpus, rng, row, fitted["pulses"], fitted["pulses"])
-        return np.resize(recogniser.standardise(x, fitted), (fitted["pulses"], 3))
+        xs = _crops(corpus, rng, rows, pulses := fitted["pulses"], pulses)
+        return recogniser.standardise(np.stack([np.resize(x, (pulses, 3)) for x in xs]), fitted)
 
     def batch(step: int) -> Batch:
         rng = np.random.default_rng([config["seed"], step])
         return {
-            stream: {"x": np.stack([example(rng, r) for r in drawn]), "label": labels[drawn]}
+            stream: {"x": inputs(rng, drawn), "label": labels[drawn]}
             for stream, drawn in sampler.draw(rng, config["batch"]).items()
         }
 
@@ -88,7 +95,7 @@ def _impaired(corpus: Corpus, rows: np.ndarray, seed: int) -> tuple[list[np.ndar
     """Views of the held-out trains from clean to heavily impaired, and their labels."""
     rng, key = np.random.default_rng([seed, 0, 1]), key_for(seed, "calibration")
     rows = np.resize(rng.permutation(rows), CALIBRATION_VIEWS)
-    crops = np.stack([padded(_crop(corpus, rng, r, 3 * WINDOW, WINDOW), 3 * WINDOW) for r in rows])
+    crops = np.stack([padded(x, 3 * WINDOW) for x in _crops(corpus, rng, rows, 3 * WINDOW, WINDOW)])
     view = functools.partial(views.physical, missing=0.7, false=0.6, cut=0.1)
     draw = jax.jit(jax.vmap(lambda row, x: view(jax.random.fold_in(key, row), x)["x"]))
     seen = in_chunks(draw, np.arange(len(rows)), crops, size=64)
@@ -104,7 +111,7 @@ def _with_gate(model: Model, corpus: Corpus, rows: np.ndarray) -> Model:
     shares = []
     for label in range(len(corpus.classes)):
         own = rows[corpus.labels[rows] == label][:64]
-        xs = [corpus.train(r)[: 2 * WINDOW] for r in own]
+        xs = corpus.crops(own, most=2 * WINDOW)
         shares.append(recogniser.kind_probabilities(gate, xs).mean(axis=0))
     # A kind counts in full once a class shows it one time in ten.
     usual = np.minimum(np.stack(shares) / 0.1, 1).astype(np.float32) ** 2
@@ -143,11 +150,11 @@ def _train_classifier(
     rows = np.flatnonzero(~held)
     fitted = {"parameters": corpus.parameters.tolist(), "calibrated": False}
     if is_paper:
-        pulses = min(config["crop"], int(np.diff(corpus.starts).max()))
+        pulses = min(config["crop"], int(corpus.lengths.max()))
         fitted |= {"pulses": pulses, **_normalisation(corpus, rows)}
     network = recogniser.build_network(config, len(corpus.classes))
     batches = _batches(config, corpus, rows, fitted)
-    variables = loop.train_network(network, batches, config, workdir, data_digest=corpus.digest)
+    variables = loop.train_network(network, batches, config, workdir, data_digest=corpus.digest())
     model = Model(config, corpus.classes, fitted, {"network": variables})
     return _calibrate(model, corpus, held) if held.any() else model
 
@@ -164,32 +171,44 @@ def _train_modulations(config: Mapping[str, Any], workdir: Path) -> Model:
     return model._replace(fitted={"calibrated": True, "temperature": temperature})
 
 
-def labelled_trains(data: Any, **options: Any) -> tuple[Iterable[PulseTrain], str]:
-    """The trains in a file, a folder or memory, and a name for them in messages."""
-    if isinstance(data, str | Path):
-        return readers.read_labelled(data, **options), str(data)
-    return readers.as_trains(data, runs=True, **options), "The data"
+def open_data(data: Any, **options: Any) -> tuple[Iterable[PulseTrain], str]:
+    """This host's share of a user's labelled trains, and a name for them in messages."""
+    from_memory = functools.partial(readers.as_trains, runs=True)
+    return open_examples(data, readers.read_labelled, from_memory, hosts.share, **options)
 
 
-def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:
+def _shortened(train: PulseTrain) -> PulseTrain:
+    return train._replace(pdw=train.pdw[: 16 * WINDOW].copy())
+
+
+def train(
+    config: Any,
+    workdir: PathLike,
+    data: Any = None,
+    *,
+    sample: Sample[PulseTrain] | None = None,
+    **options: Any,
+) -> Model:
     """Trains a model and saves it in `workdir`. The same call resumes an interrupted run.
 
     Args:
         config: From `trisl_jax.configs.load("pdw", ...)`.
         data: A labelled file or folder, a DataFrame with a label column, or `PulseTrain`s.
             Without it, the config's modes are simulated.
+        sample: Keeps a few of the trains, for a `report`.
         options: `columns` and `units`, as for `read_trains`.
     """
     config, workdir = settings.resolve(config, "pdw"), Path(workdir)
     if config["recipe"] == "modulations":
         if data is not None:
             raise UserError("`modulations` simulates its own data. Use --config=default for yours.")
-        model = _train_modulations(config, workdir)
-    elif data is None:
+        return saved.finish(_train_modulations(config, workdir), workdir)
+    recogniser.build_network(config, 2)  # A mistake shows before any data is read.
+    trains: Iterable[PulseTrain]
+    if data is None:
         sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
-        trains = simulated_trains(config, "train", **sizes)
-        model = _train_classifier(config, workdir, trains, "config.data")
+        trains, source = simulated_trains(config, "train", **sizes, part=hosts.share), "config.data"
     else:
-        model = _train_classifier(config, workdir, *labelled_trains(data, **options))
-    saved.save(model, workdir, overwrite=True)
-    return recogniser.load(workdir)
+        trains, source = open_data(data, **options)
+    trains = sample.tap(trains, _shortened) if sample else trains
+    return saved.finish(_train_classifier(config, workdir, trains, source), workdir)

@@ -35,6 +35,13 @@ def masked(key: PRNGKeyArray, x: Trains, *, ratio: float = 0.0, probability: flo
     return tail_mask(x, ratio=ratio) if ratio else x
 
 
+def scale_and_jitter(key: PRNGKeyArray, x: Trains, *, scale: float, jitter: float = 0.0) -> Trains:
+    """Section 5.2's baseline view: a gain around 1 for each parameter, then white noise."""
+    gain_key, noise_key = jax.random.split(key)
+    x = x * (1 + scale * jax.random.normal(gain_key, (*x.shape[:-2], 1, x.shape[-1])))
+    return x + jitter * jax.random.normal(noise_key, x.shape) if jitter else x
+
+
 def false_range(draw: Draws, x: Train) -> tuple[Float[Array, " 2"], Float[Array, " 2"]]:
     """A random band of RF and PW around a train's own, for false pulses to fill."""
     present = x[:, :1] > 0

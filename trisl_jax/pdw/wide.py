@@ -13,7 +13,6 @@ from trisl_jax.pdw.features import WINDOW
 from trisl_jax.pdw.impairments import Received, Train
 from trisl_jax.pdw.patterns import (
     CONSTANT,
-    DWELL_SWITCH,
     HOPPING,
     JITTER,
     KINDS,
@@ -80,9 +79,8 @@ def _parameter(
     dwells = jnp.round(dwell * uneven).astype(int)
     pattern = Pattern(kind, jnp.ones(()), amplitude, period, levels, count, dwells)
 
-    has_levels = (kind == STAGGER) | (kind == DWELL_SWITCH) | (kind == HOPPING)
     detail = jnp.select(
-        [has_levels, kind == SLIDING, kind == PERIODIC, kind == JITTER],
+        [patterns.has_levels(kind), kind == SLIDING, kind == PERIODIC, kind == JITTER],
         [gap, 2 * swing / jnp.minimum(period, 12), swing / 3, deviation],
         jnp.inf,
     )

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, PyTree
 
 from trisl_jax.batching import compiled, in_chunks
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.features import GAP, WINDOW
+from trisl_jax.pdw.features import GAP
 
 Pdw = Float[np.ndarray, "pulses 3"]
 Outputs = Mapping[str, np.ndarray]
@@ -49,9 +49,8 @@ def run_windows(
     network: nn.Module,
     variables: PyTree,
     trains: Sequence[Pdw],
-    *,
-    window: int = WINDOW,
-    fields: tuple[str, ...] = ("logits",),
+    window: int,
+    fields: tuple[str, ...],
 ) -> list[Outputs]:
     """For each train, the network's outputs on each of its windows, and the windows' `start`."""
     starts = [window_starts(len(x), window) for x in trains]

@@ -58,7 +58,7 @@ class Sampler:
 
         turns = np.resize(rng.permutation(len(self._classes)), sizes["labelled"])
         labelled = [some(self._classes[k], count) for k, count in enumerate(np.bincount(turns))]
-        return {
-            "labelled": np.concatenate(labelled),
-            "unlabelled": some(self._unlabelled, sizes["unlabelled"]),
-        }
+        rows = {"labelled": np.concatenate(labelled)}
+        if "unlabelled" in sizes:
+            rows["unlabelled"] = some(self._unlabelled, sizes["unlabelled"])
+        return rows

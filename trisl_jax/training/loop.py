@@ -1,6 +1,6 @@
 """The training loop: checkpoints, metrics and progress around the step."""
 
-import json
+import contextlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,25 +10,17 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
-from trisl_jax import progress
+from trisl_jax import hosts, progress
 from trisl_jax.batching import in_chunks
 from trisl_jax.errors import UserError
-from trisl_jax.files import atomic_path
+from trisl_jax.training.journal import Journal
 from trisl_jax.training.method import build_method, sources
 from trisl_jax.training.optimiser import build_optimiser
-from trisl_jax.training.step import Batch, Trainer, initial_state, make_step, share_out
+from trisl_jax.training.step import Batch, Trainer, initial_state, make_step
 from trisl_jax.training.workdir import training_claim
 
 
-def _rewind(metrics: Path, step: int) -> None:
-    """Drops what an interrupted run logged after its last checkpoint."""
-    lines = metrics.read_text().splitlines(keepends=True) if metrics.exists() else []
-    kept = [line for line in lines if line.endswith("\n") and json.loads(line)["step"] <= step]
-    with atomic_path(metrics, overwrite=True) as scratch:
-        scratch.write_text("".join(kept))
-
-
-def _check_finite(recent: Mapping[int, Mapping[str, Any]], saved: int | None) -> None:
+def _check_finite(recent: Mapping[int, Mapping[str, Any]], saved: int) -> None:
     for step, metrics in recent.items():
         if bad := [name for name, value in metrics.items() if not np.isfinite(value)]:
             kept = f"The checkpoint of step {saved} is kept." if saved else "No step was saved."
@@ -45,6 +37,7 @@ def fit(
     *,
     log_every: int,
     checkpoint_every: int,
+    tensorboard: bool = False,
     when_ready: Callable[[], None] = lambda: None,
 ) -> PyTree:
     """Trains to the last step, from the workdir's latest checkpoint if it has one.
@@ -53,37 +46,35 @@ def fit(
     left alone. `when_ready` runs once a trial step has worked, before anything is written.
     Returns the network's variables.
     """
-    import orbax.checkpoint as ocp  # Slow to import, and only training needs it.
+    step_once, state = make_step(trainer, jax.devices()), initial_state(trainer, batches(0))
+    jax.block_until_ready(step_once(state, batches(0)))
+    with contextlib.ExitStack() as stack:
+        journal: Journal | None = None
 
-    step_once = make_step(trainer, jax.local_devices())
-    state = jax.device_get(initial_state(trainer, batches(0)))
-    step_once(state, batches(0))
-    when_ready()
-    options = ocp.CheckpointManagerOptions(
-        max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
-    )
-    with ocp.CheckpointManager(workdir.resolve() / "checkpoints", options=options) as manager:
-        if start := manager.latest_step() or 0:
-            state = manager.restore(start, args=ocp.args.StandardRestore(state))
-        _rewind(workdir / "metrics.jsonl", start)
-        recent = {}
-        for step in progress.track(range(start + 1, trainer.steps + 1), "Training", done=start):
+        def resume() -> list[np.ndarray]:
+            nonlocal journal
+            when_ready()
+            journal = Journal(workdir, tensorboard=tensorboard)
+            stack.callback(journal.close)
+            return jax.tree.leaves(journal.latest(state))
+
+        state = jax.tree.unflatten(jax.tree.structure(state), hosts.first(resume))
+        saved, recent = int(state.step), {}
+        for step in progress.track(range(saved + 1, trainer.steps + 1), "Training", done=saved):
             state, recent[step] = step_once(state, batches(step - 1))
             log = step % log_every == 0 or step == trainer.steps
             save = step % checkpoint_every == 0 or step == trainer.steps
             # Waiting for the step before keeps one step in flight, and the bar truthful.
             jax.block_until_ready(recent.get(step - 1))
             if log or save:
-                recent = jax.device_get(recent)
-                _check_finite(recent, manager.latest_step())
-            if log:
-                line = {"step": step} | {name: float(v) for name, v in recent[step].items()}
-                with (workdir / "metrics.jsonl").open("a") as stream:
-                    print(json.dumps(line), file=stream)
-                recent = {}
-            if save:
-                manager.save(step, args=ocp.args.StandardSave(jax.device_get(state)), force=True)
-    return jax.device_get({"params": state.params, **state.statistics})
+                _check_finite(jax.device_get(recent), saved)
+                metrics, recent = recent[step], {}
+                if log and journal:
+                    journal.log(step, metrics)
+                if save and journal:
+                    journal.save(jax.device_get(state))
+                saved = step if save else saved
+    return jax.device_get(state.variables())
 
 
 def blank_batches(sizes: Mapping[str, int]) -> Callable[[int], Batch]:
@@ -112,14 +103,15 @@ def train_network(
     """Checks a recipe, claims the workdir for it and runs `fit`."""
     method = build_method(config["views"], config["losses"])
     optimiser = build_optimiser(config["steps"], **config["optimiser"])
-    share_out(batches(0), jax.local_device_count())
     claim = training_claim(workdir, config, data=data_digest, code=sources(method))
-    claim.check()
+    hosts.first(claim.check)
+    precision = config.get("precision", "float32")
     return fit(
-        Trainer(network, method, optimiser, config["steps"], config["seed"]),
+        Trainer(network, method, optimiser, config["steps"], config["seed"], precision),
         batches,
         workdir,
         log_every=config["log_every"],
         checkpoint_every=config["checkpoint_every"],
+        tensorboard=config.get("tensorboard", False),
         when_ready=claim.make,
     )

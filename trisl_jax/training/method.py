@@ -4,6 +4,9 @@ A *view* is `view(key, x, **options)` on one example. It returns the network's i
 dict that holds it under `"x"` beside any targets. A *term* is `term(branches, **options)` and
 returns a scalar. `branches[name]` holds, for the whole batch across all devices, the network's
 outputs on that view, the view's targets, the `label` and the `progress` of the run from 0 to 1.
+
+A term with an argument `memory` returns its scalar and the arrays that it wants back at the next
+step. It is first called with None, only to learn their shapes; they then start as zeros.
 """
 
 import functools
@@ -13,7 +16,7 @@ import runpy
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from jaxtyping import Array, Scalar
+from jaxtyping import Array
 
 from trisl_jax.errors import UserError
 
@@ -30,8 +33,13 @@ class View(NamedTuple):
 
 
 class Term(NamedTuple):
-    fn: Callable[[Branches], Scalar]
+    fn: Callable[..., Any]
     weight: float
+
+    @property
+    def remembers(self) -> bool:
+        is_option = "memory" in getattr(self.fn, "keywords", {})
+        return "memory" in inspect.signature(self.fn).parameters and not is_option
 
 
 class Method(NamedTuple):
@@ -59,9 +67,14 @@ def _bind(entry: Mapping[str, Any], *, reserved: str, arguments: int) -> Callabl
     options = {name: value for name, value in entry.items() if name not in ("fn", reserved)}
     fn = find_function(entry.get("fn", ""))
     try:
-        inspect.signature(fn).bind(*[None] * arguments, **options)
+        signature = inspect.signature(fn)
+        memory = {"memory": None} if "memory" in signature.parameters else {}
+        signature.bind(*[None] * arguments, **(memory | options))
     except TypeError as error:
-        raise UserError(f"The config's options do not fit {entry['fn']}: {error}.") from error
+        raise UserError(
+            f"The config's options do not fit {getattr(fn, '__name__', fn)}: {error}. "
+            "Give one entry for each of its keyword arguments."
+        ) from error
     return functools.partial(fn, **options)
 
 
@@ -85,15 +98,19 @@ def build_method(
     return method
 
 
+def own_functions(method: Method) -> list[Callable[..., Any]]:
+    """The views and terms that are a user's own."""
+    parts: list[View | Term] = [*method.views.values(), *method.terms.values()]
+    functions = (getattr(part.fn, "func", part.fn) for part in parts)
+    return [fn for fn in functions if not getattr(fn, "__module__", "").startswith(LIBRARY)]
+
+
 def sources(method: Method) -> list[str]:
     """The code of the functions that are a user's own: with other code, it is another run."""
-    parts: list[View | Term] = [*method.views.values(), *method.terms.values()]
     found = []
-    for part in parts:
-        fn = getattr(part.fn, "func", part.fn)
-        if not getattr(fn, "__module__", "").startswith(LIBRARY):
-            try:
-                found.append(inspect.getsource(fn))
-            except (OSError, TypeError):
-                found.append(getattr(fn, "__qualname__", ""))
+    for fn in own_functions(method):
+        try:
+            found.append(inspect.getsource(fn))
+        except (OSError, TypeError):
+            found.append(getattr(fn, "__qualname__", ""))
     return found

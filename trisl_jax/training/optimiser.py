@@ -47,9 +47,12 @@ def build_optimiser(
     warmup: float,
     decay: str,
     final: float,
+    cycles: int = 1,
 ) -> optax.GradientTransformation:
-    """The optimiser that a config's `optimiser` describes."""
-    rate = schedule(steps, learning_rate=learning_rate, warmup=warmup, decay=decay, final=final)
+    """The optimiser that a config's `optimiser` describes. The schedule runs `cycles` times."""
+    each = -(-steps // cycles)
+    once = schedule(each, learning_rate=learning_rate, warmup=warmup, decay=decay, final=final)
+    rate = once if cycles == 1 else lambda step: once(step % each)
     if name == "adamw":
         return optax.adamw(rate, weight_decay=weight_decay)
     if name == "muon":

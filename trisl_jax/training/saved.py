@@ -11,6 +11,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 import trisl_jax
+from trisl_jax import hosts
 from trisl_jax.errors import UserError
 from trisl_jax.files import PathLike, atomic_path
 
@@ -55,6 +56,10 @@ def _weights(model: Model) -> bytes:
     return safetensors.numpy.save({k: np.array(v, order="C") for k, v in flat.items()})
 
 
+def _arrays(weights: bytes) -> dict[str, Any]:
+    return unflatten_dict(safetensors.numpy.load(weights), sep="/")
+
+
 def digest(model: Model) -> str:
     """A fingerprint of all that decides the model's answers."""
     header = to_json([model.classes, model.fitted]).encode()
@@ -78,6 +83,13 @@ def save(model: Model, folder: PathLike, *, overwrite: bool = False) -> None:
     ):
         header_path.write_text(to_json(header))
         weights_path.write_bytes(weights)
+
+
+def finish(model: Model, workdir: PathLike) -> Model:
+    """Saves a run's model, from the first host, and gives it as loading it would."""
+    hosts.first(lambda: save(model, workdir, overwrite=True))
+    config, classes, fitted = json.loads(to_json([model.config, model.classes, model.fitted]))
+    return Model(config, tuple(classes), fitted, _arrays(_weights(model)))
 
 
 def _find(name: PathLike, track: str, shipped: Path) -> Path:
@@ -119,8 +131,7 @@ def load(name: PathLike | Model, *, track: str, shipped: Path) -> Model:
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != header["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
-        arrays = unflatten_dict(safetensors.numpy.load(weights), sep="/")
-        return Model(header["config"], tuple(header["classes"]), header["fitted"], arrays)
+        return Model(header["config"], tuple(header["classes"]), header["fitted"], _arrays(weights))
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -26,13 +26,14 @@ _LOSS: _Rule = (lambda v: 0 <= v <= 0.95, "a share from 0 to 0.95")
 _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["steps", "log_every", "checkpoint_every", "batch", "per_class"], _COUNT),
     **dict.fromkeys(["labelled", "pulses", "components", "widths", "width", "crop"], _COUNT),
-    **dict.fromkeys(["window_length", "n_fft", "hop", "rows"], _COUNT),
+    **dict.fromkeys(["window_length", "n_fft", "hop", "rows", "cycles"], _COUNT),
     **dict.fromkeys(
         ["seed", "emitter_seed", "unlabelled", "squeezes", "max_rounds", "neighbours"], _WHOLE
     ),
     **dict.fromkeys(["learning_rate", "temperature", "C", "pri_us", "rf_mhz", "pw_us"], _POSITIVE),
     **dict.fromkeys(["false", "weight_decay", "final", "projection"], _FROM_ZERO),
     **dict.fromkeys(["warmup", "validation", "ratio", "probability", "threshold", "cut"], _SHARE),
+    "momentum": _SHARE,
     **dict.fromkeys(["missing", "together"], _LOSS),
 }
 

@@ -1,11 +1,13 @@
 """The losses of `trisl_jax.losses`, wired to branches so that a config can name them."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int, Scalar
+from jaxtyping import Array, Float, Int, Scalar
 
 from trisl_jax import losses
-from trisl_jax.training.method import Branches
+from trisl_jax.training.method import Branches, find_function
 
 
 def joined(branches: Branches, names: str | tuple[str, ...], field: str) -> Array:
@@ -28,6 +30,51 @@ def supcon(branches: Branches, *, on: str, temperature: float) -> Scalar:
 def cross_entropy(branches: Branches, *, on: str | tuple[str, ...]) -> Scalar:
     """The classifier's loss."""
     return losses.cross_entropy(joined(branches, on, "logits"), joined(branches, on, "label"))
+
+
+def printed_nt_xent(branches: Branches, *, between: tuple[str, str], temperature: float) -> Scalar:
+    """Equations 17 and 18 as printed. The first view holds the anchors."""
+    a, b = (branches[name]["embedding"] for name in between)
+    return losses.printed_nt_xent(a, b, temperature=temperature)
+
+
+def printed_supcon(branches: Branches, *, on: str, temperature: float) -> Scalar:
+    """Equation 19 as printed."""
+    z, labels = branches[on]["embedding"], branches[on]["label"]
+    return losses.printed_supcon(z, labels, temperature=temperature)
+
+
+def byol(branches: Branches, *, between: tuple[str, str]) -> Scalar:
+    """Each view predicts the moving average's embedding of the other. Needs `network.momentum`."""
+    a, b = (branches[name] for name in between)
+    return losses.byol(a["prediction"], b["target"]) + losses.byol(b["prediction"], a["target"])
+
+
+def moco(
+    branches: Branches,
+    memory: Float[Array, "size d"] | None,
+    *,
+    query: str,
+    key: str,
+    size: int,
+    temperature: float,
+) -> tuple[Scalar, Float[Array, "size d"]]:
+    """MoCo's loss, and its queue with the newest keys in front. Needs `network.momentum`."""
+    keys = branches[key]["target"]
+    queue = jnp.zeros((size, keys.shape[1])) if memory is None else memory
+    loss = losses.moco(branches[query]["embedding"], keys, queue, temperature=temperature)
+    return loss, jnp.concatenate([keys, queue])[:size]
+
+
+def annealed_kl(branches: Branches, *, on: tuple[str, ...], rise: float) -> Scalar:
+    """The network's own KL divergence, whose weight rises to 1 over the share `rise` of the run."""
+    return jnp.minimum(branches[on[0]]["progress"] / rise, 1) * joined(branches, on, "kl").mean()
+
+
+def during(branches: Branches, *, span: tuple[float, float], term: str, **options: Any) -> Scalar:
+    """Another term, which counts only over a `span` of the run, as in two-stage training."""
+    progress = next(iter(branches.values()))["progress"]
+    return ((span[0] <= progress) & (progress < span[1])) * find_function(term)(branches, **options)
 
 
 def _guess(branches: Branches, teacher: str, threshold: float) -> Int[Array, " batch"]:

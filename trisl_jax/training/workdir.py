@@ -11,6 +11,19 @@ from trisl_jax.errors import UserError
 from trisl_jax.files import atomic_path, refuse_existing
 from trisl_jax.training import saved
 
+_LATER_KEYS = {
+    "precision": "float32",
+    "tensorboard": False,
+    "optimiser.cycles": 1,
+    "network.encoder": "starsn",
+    "network.shrinkage": True,
+    "network.attention": True,
+    "network.momentum": 0.0,
+    "features": "msst_dwt",
+    "standardise": False,
+}
+"""Keys that the record of a run from version 0.1 lacks, and the values that it ran with."""
+
 
 class Claim(NamedTuple):
     record: Path
@@ -33,6 +46,8 @@ class Claim(NamedTuple):
         except (ValueError, TypeError):
             theirs = {}
         ours = flatten_dict(json.loads(saved.to_json(self.identity)), sep=".")
+        later = {f"config.{key}": value for key, value in _LATER_KEYS.items()}
+        theirs, ours = later | theirs, later | ours
         if changed := sorted(key for key in theirs | ours if theirs.get(key) != ours.get(key)):
             raise UserError(
                 f"{folder} holds a different run (it differs in {', '.join(changed[:3])}). "
@@ -47,8 +62,13 @@ class Claim(NamedTuple):
                 scratch.write_text(saved.to_json(self.identity))
 
 
+def training_part(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that decide a model's weights."""
+    others = ("sweep", "simulate", "tensorboard")
+    return {name: value for name, value in config.items() if name not in others}
+
+
 def training_claim(workdir: Path, config: Mapping[str, Any], **identity: Any) -> Claim:
-    """The claim of a training run. What only other commands read is no part of it."""
-    recipe = {name: value for name, value in config.items() if name not in ("sweep", "simulate")}
+    """The claim of a training run."""
     outputs = (saved.HEADER, saved.WEIGHTS, "metrics.jsonl", "checkpoints")
-    return Claim(workdir / "run.json", {"config": recipe, **identity}, outputs)
+    return Claim(workdir / "run.json", {"config": training_part(config), **identity}, outputs)

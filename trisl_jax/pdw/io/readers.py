@@ -16,7 +16,7 @@ import numpy as np
 
 from trisl_jax.errors import UserError
 from trisl_jax.files import PathLike, read_npz
-from trisl_jax.folders import labelled_files
+from trisl_jax.folders import Part, labelled_files
 from trisl_jax.pdw.io import batches
 from trisl_jax.pdw.io.columns import Options, check_options
 from trisl_jax.pdw.records import PulseTrain
@@ -36,15 +36,16 @@ def read_trains(
 
 
 def read_labelled(
-    path: PathLike, *, columns: ByRole = None, units: ByRole = None
+    path: PathLike, *, columns: ByRole = None, units: ByRole = None, part: Part = list
 ) -> Iterator[PulseTrain]:
     """The trains of a file, or of a folder with a sub-folder for each class, a file at a time.
 
     A label that changes along one emitter splits it into runs that share a recording. A sub-folder
-    overrides the labels inside its files, and `unlabelled/` clears them.
+    overrides the labels inside its files, and `unlabelled/` clears them. `part` chooses among the
+    files.
     """
     options = check_options(columns, units)
-    for file, folder_label in labelled_files(path):
+    for file, folder_label in part(labelled_files(path)):
         in_sub_folder = Path(path) not in (file, file.parent)
         for train in _read_file(file, options, runs=True):
             yield train._replace(label=folder_label) if in_sub_folder else train

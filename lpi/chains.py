@@ -1,0 +1,92 @@
+"""From samples to features: the paper's chain, and those of its baselines and ablations.
+
+A chain is a JAX function of one pulse, then perhaps a function of `lpi.textures`. The numbers in
+the baselines' chains were chosen on validation pulses, as docs/reproduce.md describes.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Complex
+
+from lpi import distributions
+from lpi.imaging import Image, crop, grey, outline, wavelet_features
+from lpi.transforms import Band, msst
+
+Samples = Complex[Array, " samples"]
+
+
+class Chain(NamedTuple):
+    picture: Callable[..., Array]
+    """`picture(x, band=..., **config.image)`."""
+    texture: str = ""
+
+
+def _resized(image: Image, side: int) -> Image:
+    return grey(jax.image.resize(image, (side, side), "linear"))
+
+
+def _hop_for(x: Samples, columns: int) -> int:
+    return max(len(x) // columns, 1)
+
+
+def msst_image(x: Samples, *, band: Band, rows: int, **transform: int) -> Image:
+    """Sections 2.1 and 2.2, up to the filters. `transform` holds the options of `msst`."""
+    return crop(grey(msst(x + 0j, **transform)), band, rows)
+
+
+def msst_dwt(x: Samples, **options: int) -> Array:
+    """The paper's whole chain, up to PCA."""
+    return wavelet_features(outline(msst_image(x, **options)))
+
+
+def _scalogram(x: Samples, band: Band, rows: int, hop: int, omega: float) -> Image:
+    edges = np.linspace(*band, rows + 1)
+    centres = (edges[1:] + edges[:-1]) / 2
+    plane = distributions.cwt(x, frequencies=centres, omega=omega, hop=hop)
+    # Scaled to equal energy, so that noise is as bright in every row.
+    return grey(plane / np.sqrt(np.abs(centres))[:, None])
+
+
+def cwt_dwt(x: Samples, *, band: Band, rows: int, hop: int, omega: float = 24.0, **_: int) -> Array:
+    """Ablation (a): the paper's chain on a wavelet transform."""
+    return wavelet_features(outline(_scalogram(x, band, rows, hop, omega)))
+
+
+def cwt_image(x: Samples, *, band: Band, omega: float = 24.0, **_: int) -> Image:
+    return _resized(_scalogram(x, band, 128, _hop_for(x, 128), omega), 48)
+
+
+def _in_band(x: Samples, band: Band) -> Samples:
+    """Leaves out the noise of negative frequencies if no pulse uses them, as the crop does."""
+    return distributions.analytic(x) if band[0] >= 0 else x
+
+
+def cwd_image(x: Samples, *, band: Band, side: int = 50, sigma: float = 1.0, **_: int) -> Image:
+    plane = distributions.choi_williams(_in_band(x, band), sigma=sigma, hop=_hop_for(x, 2 * side))
+    return _resized(jnp.abs(plane), side)
+
+
+def cwd_and_ambiguity(x: Samples, *, band: Band, side: int = 64, **_: int) -> Array:
+    hop = _hop_for(x, 4 * side)
+    plane = distributions.ambiguity(_in_band(x, band), max_delay=hop * side // 2, hop=hop)
+    # The energy at zero delay would leave the rest of the picture black.
+    plane = jnp.abs(plane).at[:, plane.shape[1] // 2].set(0)
+    middle = plane[len(x) // 2 - len(x) // 8 : len(x) // 2 + len(x) // 8 + 1]
+    return jnp.stack([cwd_image(x, band=band, side=side), _resized(middle, side)])
+
+
+FEATURES = {
+    "msst_dwt": Chain(msst_dwt),
+    "msst_hog": Chain(msst_image, "hog"),
+    "msst_dual": Chain(msst_image, "dual_channel"),
+    "cwt_dwt": Chain(cwt_dwt),
+    "glgcm": Chain(cwd_and_ambiguity, "fused_glgcm"),
+}
+"""The choices of `config.features` for an SVM."""
+
+IMAGES = {"cwd": Chain(cwd_image), "cwt": Chain(cwt_image)}
+"""The choices for a network."""

@@ -1,0 +1,79 @@
+"""The two networks that the paper compares with. Both classify one grey image of a pulse."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from trisl_jax.nn import Classifier
+from trisl_jax.nn.normalisation import batch_norm
+from trisl_jax.training.step import DEVICES
+
+Images = Float[Array, "batch rows columns"]
+Maps = Float[Array, "batch rows columns channels"]
+
+
+def _pool(x: Maps) -> Maps:
+    """The maximum of each 2 × 2 pixels, by slices, as `trisl_jax.nn.pooling.halve` does it."""
+    x = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
+    x = jnp.maximum(x[:, ::2], x[:, 1::2])
+    return jnp.maximum(x[:, :, ::2], x[:, :, 1::2])
+
+
+def _dropout(z: Float[Array, "batch d"], keys: PRNGKeyArray | None) -> Float[Array, "batch d"]:
+    """Drops half. With a key for each example, the result does not depend on the device count."""
+    if keys is None:
+        return z
+    return 2 * z * jax.vmap(lambda key: jax.random.bernoulli(key, 0.5, z.shape[1:]))(keys)
+
+
+class LPINet(nn.Module):
+    """LPI-Net, for images of 50 × 50: a stem, then three modules of asymmetric convolutions."""
+
+    width: int = 64
+    axis_name: str | None = None
+
+    @nn.compact
+    def __call__(self, x: Images, train: bool = False, keys: PRNGKeyArray | None = None) -> Array:
+        norm = batch_norm(train, self.axis_name)
+
+        def layer(size: tuple[int, int], *inputs: Maps) -> Maps:
+            return nn.elu(norm()(nn.Conv(self.width, size)(jnp.concatenate(inputs, axis=-1))))
+
+        def both_ways(x: Maps) -> Maps:
+            return layer((1, 1), layer((1, 3), x), layer((3, 1), x))
+
+        x = layer((7, 7), x[..., None])
+        for _ in range(3):
+            x = _pool(x)
+            first = both_ways(x)
+            x += layer((1, 1), first, both_ways(first))
+        return _dropout(nn.elu(nn.Dense(self.width)(x.mean(axis=(1, 2)))), keys if train else None)
+
+
+class PlainCNN(nn.Module):
+    """Three rounds of convolution and pooling, then a dense layer over the whole map."""
+
+    axis_name: str | None = None
+
+    @nn.compact
+    def __call__(self, x: Images, train: bool = False, keys: PRNGKeyArray | None = None) -> Array:
+        norm, x = batch_norm(train, self.axis_name), x[..., None]
+        for width in (16, 32, 64):
+            x = nn.relu(norm()(_pool(nn.Conv(width, (3, 3), use_bias=False)(x))))
+        return _dropout(nn.relu(nn.Dense(128)(x.reshape(len(x), -1))), keys if train else None)
+
+
+ENCODERS = {"lpi_net": LPINet, "cnn": PlainCNN}
+
+
+def build_network(config: Mapping[str, Any], classes: int) -> nn.Module:
+    return Classifier(ENCODERS[config["network"]["encoder"]](axis_name=DEVICES), classes)
+
+
+def unchanged(key: PRNGKeyArray, x: Array) -> Array:
+    """The view of a method that has no augmentation."""
+    return x

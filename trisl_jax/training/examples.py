@@ -1,0 +1,53 @@
+"""A user's labelled examples, for either track."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, Protocol, TypeVar
+
+from trisl_jax.folders import Part
+from trisl_jax.training.labels import UNLABELLED
+
+
+class Example(Protocol):
+    @property
+    def label(self) -> str: ...
+
+
+E = TypeVar("E", bound=Example)
+
+
+def open_examples(
+    data: Any,
+    from_path: Callable[..., Iterable[E]],
+    from_memory: Callable[..., Iterable[E]],
+    part: Part = list,
+    **options: Any,
+) -> tuple[Iterable[E], str]:
+    """The examples in a file, a folder or memory, and a name for them in messages."""
+    if isinstance(data, str | os.PathLike):
+        return from_path(data, part=part, **options), os.fspath(data)
+    examples = from_memory(data, **options)
+    return examples if part is list else part(list(examples)), "The data"
+
+
+class Sample(Generic[E]):
+    """Keeps the first few labelled examples of each class as they stream past, for a report."""
+
+    def __init__(self, most: int = 256) -> None:
+        self._most = most
+        self._by_label: dict[str, list[E]] = {}
+
+    def tap(self, examples: Iterable[E], shorten: Callable[[E], E] = lambda e: e) -> Iterator[E]:
+        for example in examples:
+            if example.label not in UNLABELLED:
+                own = self._by_label.setdefault(example.label, [])
+                allowance = max(self._most // len(self._by_label), 1)
+                if not own:
+                    for others in self._by_label.values():
+                        del others[allowance:]
+                if len(own) < allowance:
+                    own.append(shorten(example))
+            yield example
+
+    def examples(self) -> list[E]:
+        return [example for own in self._by_label.values() for example in own]
