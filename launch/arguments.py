@@ -44,6 +44,7 @@ _FLAGS = {
     "annotations": "A new .sigmf-meta file for the results.",
     "pdw_table": "A new .csv file for the results, which `trisl pdw predict` reads.",
     "report": "A new .html file for a page of the signals and the results.",
+    "noreport": "Leave out the HTML page, which takes a few seconds.",
     "list": "Name each table, its methods and its cost, and run nothing.",
     "scale": "reduced (the default), for two cores, or paper.",
     "seeds": "How many seeds to average; by default, the scale's own number.",
@@ -117,13 +118,13 @@ def _commands(track: str) -> dict[str, Command]:
         "train": Command(
             "Trains a model. The same command resumes an interrupted run.",
             "--data=recordings/ --workdir=runs/mine",
-            ("workdir", "config", "data", *reading, *_HOSTS),
+            ("workdir", "config", "data", *reading, "noreport", *_HOSTS),
             required=("workdir",),
         ),
         "sweep": Command(
             "Scores a --model, or trains a --config and scores that.",
             "--model=runs/mine --config.sweep.{setting} --workdir=runs/mine",
-            ("model", "config", "workdir", "data", *reading, *_HOSTS),
+            ("model", "config", "workdir", "data", *reading, "noreport", *_HOSTS),
         ),
         "predict": Command(
             "Names and measures what is in each FILE.",
@@ -164,7 +165,7 @@ def _parse_flags(command: Command, argv: Sequence[str]) -> tuple[flags.FlagValue
         common: dict[str, Any] = {"flag_values": values}
         if name == "format":
             flags.DEFINE_enum(name, "table", ["table", "json", "csv"], _FLAGS[name], **common)
-        elif name in ("timeline", "list", "distributed"):
+        elif name in ("timeline", "list", "distributed", "noreport"):
             flags.DEFINE_bool(name, False, _FLAGS[name], **common)
         elif name in ("seeds", "num_processes", "process_id"):
             flags.DEFINE_integer(name, None, _FLAGS[name], **common)

@@ -1,16 +1,18 @@
 """simulate, train, sweep and predict, for either track."""
 
+import functools
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from trisl_jax import configs  # type: ignore[attr-defined]
+from trisl_jax import configs, hosts  # type: ignore[attr-defined]
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.files import refuse_existing
 from trisl_jax.training import saved
+from trisl_jax.training.examples import Sample
 from trisl_jax.training.workdir import Claim
 
 from . import output, runtime, tracks
@@ -62,13 +64,22 @@ def train(call: Call) -> None:
         used = [key for key in config if key != "data"]
         _only(call, [*used, "data.classes", "data.modes"], "on a recipe whose views simulate")
     runtime.use_cores(config.get("batch", {}).values())
-    options = tracks.reading_options(call)
-    model = tracks.api(call.track).train(config, workdir, call.flags.data, **options)
+    sample, options = Sample[Any](), tracks.reading_options(call)
+    model = tracks.api(call.track).train(config, workdir, call.flags.data, sample=sample, **options)
     output.print_model(model, workdir, call.track)
+    if not call.flags.noreport and hosts.is_first():
+        sections = tracks.reporter(call.track).of_model(model, sample.examples(), workdir=workdir)
+        output.leave_report(Path(workdir, "report.html"), f"trisl {call.track} train", sections)
 
 
-def _plan_sweep(call: Call, workdir: str) -> tuple[dict[str, Any], Any]:
-    """What identifies the sweep, and a function that runs it."""
+class _Plan(NamedTuple):
+    identity: dict[str, Any]
+    run: Callable[[], Sweep]
+    model: saved.Model | None = None
+    config: dict[str, Any] | None = None
+
+
+def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
     api, flags = tracks.api(call.track), call.flags
     if flags.config and (flags.model or flags.data):
         raise UserError(
@@ -79,7 +90,8 @@ def _plan_sweep(call: Call, workdir: str) -> tuple[dict[str, Any], Any]:
         config = _config(call)
         _not(call, ["data.snr_db"], "on a sweep. Set --config.sweep.snr_db")
         runtime.use_cores(config.get("batch", {}).values())
-        return {"config": config.to_dict()}, lambda: api.sweep_recipe(config, workdir)
+        plain = config.to_dict()
+        return _Plan({"config": plain}, lambda: api.sweep_recipe(config, workdir), None, plain)
     model = _model(call)
     identity: dict[str, Any] = {"model": saved.digest(model)}
     if flags.data:
@@ -87,34 +99,51 @@ def _plan_sweep(call: Call, workdir: str) -> tuple[dict[str, Any], Any]:
         options, path = tracks.reading_options(call), Path(flags.data).resolve()
         files = [path, *sorted(path.rglob("*"))] if path.exists() else []
         identity |= {"data": [(str(f), f.stat().st_mtime_ns) for f in files if f.is_file()]}
-        return identity | options, lambda: api.score(model, flags.data, **options)
+        score = functools.partial(api.score, model, flags.data, sample=sample, **options)
+        return _Plan(identity | options, score, model)
     config = configs.override(model.config, call.overrides)
     signals = [key for key in _SIGNALS if key.removeprefix("data.") in config.data]
     if config.recipe == "modulations":
         _not(call, ["data.modes"], "on `modulations`, which is scored on every triple of kinds")
     _only(call, ("seed", "sweep", *signals), "on a trained model; give --config to train anew")
-    return identity | {"config": config.to_dict()}, lambda: api.sweep(model, config)
+    plain = config.to_dict()
+    return _Plan(identity | {"config": plain}, lambda: api.sweep(model, config), model, plain)
 
 
 def sweep(call: Call) -> None:
     from trisl_jax.evaluation.plots import SWEEP_FILES, save_sweep
 
-    workdir = call.flags.workdir
+    workdir, sample = call.flags.workdir, Sample[Any]()
     with tempfile.TemporaryDirectory() as scratch:
-        identity, run = _plan_sweep(call, workdir or scratch)
-        claim = Claim(Path(workdir or scratch, "sweep.json"), identity, SWEEP_FILES)
-        claim.check()
-        result: Sweep = run()
+        plan = _plan_sweep(call, workdir or scratch, sample)
+        claim = Claim(Path(workdir or scratch, "sweep.json"), plan.identity, SWEEP_FILES)
+        hosts.first(claim.check)
+        result = plan.run()
     output.print_sweep(result)
-    if workdir:
-        claim.make()
-        save_sweep(result, workdir, overwrite=True)
-        print(f"Wrote {', '.join(SWEEP_FILES)} to {workdir}", file=sys.stderr)
+    if not (workdir and hosts.is_first()):
+        return
+    claim.make()
+    save_sweep(result, workdir, overwrite=True)
+    print(f"Wrote {', '.join(SWEEP_FILES)} to {workdir}", file=sys.stderr)
+    if not call.flags.noreport:
+        # A recipe that is trained anew at each SNR leaves no one model to show.
+        left_one = call.track == "pdw" or (plan.config or {}).get("recipe") == "waveforms"
+        trained = workdir if call.flags.config and left_one else None
+        model = tracks.api(call.track).load(Path(trained)) if trained else plan.model
+        sections = tracks.reporter(call.track).of_model(
+            model,
+            sample.examples(),
+            sweep=result,
+            config=plan.config,
+            workdir=trained or call.flags.model,
+        )
+        output.leave_report(Path(workdir, "sweep.html"), f"trisl {call.track} sweep", sections)
 
 
 def _check_outputs(call: Call) -> None:
     endings = {
         "plot": (".png", ".pdf", ".svg"),
+        "report": (".html",),
         "annotations": (".sigmf-meta",),
         "pdw_table": (".csv",),
     }
@@ -123,20 +152,28 @@ def _check_outputs(call: Call) -> None:
             refuse_existing(path)
             if not path.lower().endswith(suffixes):
                 raise UserError(f"--{flag}={path} must end in {' or '.join(suffixes)}.")
-            if flag != "plot" and len(call.files) > 1:
+            if flag not in ("plot", "report") and len(call.files) > 1:
                 raise UserError(f"--{flag} describes one recording. Give one file at a time.")
 
 
-def _write_outputs(call: Call, files: list[str], records: list[tracks.Record]) -> None:
+def _write_outputs(
+    call: Call, model: saved.Model, files: list[str], records: list[tracks.Record]
+) -> None:
     api, flags = tracks.api(call.track), call.flags
     if call.track == "lpi" and flags.annotations:
         api.write_annotations(flags.annotations, files[0], records, **tracks.reading_options(call))
     if call.track == "lpi" and flags.pdw_table:
         api.write_pdw_table(flags.pdw_table, records)
-    if flags.plot and records:
-        from trisl_jax.evaluation.plots import save_figure
+    if flags.plot or flags.report:
+        from trisl_jax.evaluation import plots, report, sections  # matplotlib is slow to import.
 
-        save_figure(tracks.plot_results(call, files, records), flags.plot)
+        reporter = tracks.reporter(call.track)
+        examples = tracks.first_examples(call, files, sections.MOST_EXAMPLES if flags.report else 9)
+        if flags.plot and records:
+            plots.save_figure(reporter.plot(examples, records), flags.plot)
+        if flags.report:
+            parts = reporter.of_predictions(model, examples, records, output.readable(records))
+            report.write_report(flags.report, f"trisl {call.track} predict", parts)
 
 
 def predict(call: Call) -> int:
@@ -156,5 +193,5 @@ def predict(call: Call) -> int:
         records += [{"file": file, **record} for record in found]
     if read:
         output.print_records(records, call.flags.format)
-        _write_outputs(call, read, records)
+        _write_outputs(call, model, read, records)
     return int(len(read) < len(call.files))

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import lpi
-from lpi.plots import plot_pulses
 from trisl_jax import configs, pdw  # type: ignore[attr-defined]
 from trisl_jax.evaluation.plots import accuracy_curves, save_figure, save_sweep
+from trisl_jax.evaluation.report import Section
 from trisl_jax.evaluation.sweep import Sweep, readable
-from trisl_jax.pdw.plots import plot_trains
 from trisl_jax.training.workdir import Claim
 
-from . import output
+from . import output, runtime, tracks
 from .arguments import Call
 
 _PDW = {
@@ -42,36 +41,41 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _compare(title: str, sweeps: Mapping[str, Sweep], picture: Path) -> None:
+def _compare(track: str, title: str, sweeps: Mapping[str, Sweep], workdir: Path) -> list[Section]:
+    """Prints the table, saves the pictures, and gives the track's part of the report."""
     rows = [
         readable(cells[0].condition)
         | {name: f"{cell.right.mean():.1%}" for name, cell in zip(sweeps, cells, strict=True)}
         for cells in zip(*(sweep.cells for sweep in sweeps.values()), strict=True)
     ]
     output.print_table(rows, title)
-    save_figure(accuracy_curves(sweeps), picture, overwrite=True)
+    model, reporter = tracks.api(track).load(workdir / track), tracks.reporter(track)
+    shown = configs.override(model.config, {"data.snr_db": 5} if track == "lpi" else {})
+    examples = reporter.simulated(shown.to_dict())
+    own = reporter.of_model(model, examples, sweep=sweeps["default"], workdir=workdir / track)
+    sections = {section.title: section for section in own}
+    sections["Accuracy"] = Section("Accuracy", title, accuracy_curves(sweeps), rows)
+    for name in ("Signals", "Accuracy"):
+        if figure := sections[name].figure:
+            save_figure(figure, workdir / f"{track}_{name.lower()}.png", overwrite=True)
+    return [section._replace(title=f"{track}: {name}") for name, section in sections.items()]
 
 
-def _pulse_trains(workdir: Path) -> None:
+def _pulse_trains(workdir: Path) -> list[Section]:
     recipes = {
         "paper": ("pdw_paper", configs.load("pdw", "paper_small", _PDW | {"crop": 256})),
         "default": ("pdw", configs.load("pdw", "default", _PDW)),
     }
+    runtime.use_cores(size for _, config in recipes.values() for size in config.batch.values())
     sweeps = {}
     for name, (folder, config) in recipes.items():
         _say(f"Pulse trains: training `{name}`. Compiling takes up to a minute.")
         sweeps[name] = pdw.sweep_recipe(config, workdir / folder)
         save_sweep(sweeps[name], workdir / folder / "sweep", overwrite=True)
-    _compare(
-        "Six varied work modes, 256 pulses (reduced run)", sweeps, workdir / "pdw_accuracy.png"
-    )
-    trains = pdw.simulate(
-        configs.load("pdw", "default", {"data.pulses": 256, "simulate.labelled": 1})
-    )
-    save_figure(plot_trains(trains), workdir / "pdw_signals.png", overwrite=True)
+    return _compare("pdw", "Six varied work modes, 256 pulses (reduced run)", sweeps, workdir)
 
 
-def _waveforms(workdir: Path) -> None:
+def _waveforms(workdir: Path) -> list[Section]:
     sweeps = {}
     for name, folder in {"paper": "lpi_paper", "default": "lpi"}.items():
         _say(f"Waveforms: training `{name}`.")
@@ -80,18 +84,14 @@ def _waveforms(workdir: Path) -> None:
         save_sweep(sweeps[name], workdir / folder / "sweep", overwrite=True)
     sweeps["waveforms (shipped)"] = lpi.sweep("waveforms", config)
     title = "Nine varied waveforms, one model for all SNRs (reduced run)"
-    _compare(title, sweeps, workdir / "lpi_accuracy.png")
-    pulses = lpi.simulate(
-        configs.load("lpi", "default", {"data.snr_db": 5, "simulate.labelled": 1})
-    )
-    save_figure(plot_pulses(pulses), workdir / "lpi_signals.png", overwrite=True)
+    return _compare("lpi", title, sweeps, workdir)
 
 
 def demo(call: Call) -> None:
     workdir = Path(call.flags.workdir or "trisl-demo")
     Claim(workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES]).make()
-    _pulse_trains(workdir)
-    _waveforms(workdir)
-    print(f"\nThe pictures and the models are in {workdir}. Try a model on a file of your own:")
+    sections = _pulse_trains(workdir) + _waveforms(workdir)
+    output.leave_report(workdir / "report.html", "trisl demo", sections)
+    print(f"\nThe report and the models are in {workdir}. Try a model on a file of your own:")
     for track in ("pdw", "lpi"):
         print(f"  trisl {track} predict FILE --model={workdir / track}")

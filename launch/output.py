@@ -3,17 +3,22 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import rich.box
 import rich.console
 import rich.table
 from rich.text import Text
 
+from trisl_jax import hosts
 from trisl_jax.evaluation.calibration import MIN_LABELS
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.files import write_csv
 from trisl_jax.training.saved import Model
+
+if TYPE_CHECKING:
+    from trisl_jax.evaluation.report import Section
 
 Record = Mapping[str, Any]
 
@@ -48,6 +53,20 @@ def print_model(model: Model, workdir: str, track: str) -> None:
     if not model.fitted["calibrated"]:
         print(UNCALIBRATED)
     print(f"Next: trisl {track} predict FILE --model={workdir}")
+
+
+def leave_report(path: Path, title: str, sections: Iterable["Section"]) -> None:
+    """Writes a run's page, unless that name is taken by a file of the user's own."""
+    from trisl_jax.evaluation import report  # matplotlib is slow to import.
+
+    if report.is_replaceable(path, title):
+        with hosts.alone():
+            report.write_report(path, title, sections, overwrite=True)
+        print(f"Open {path} in a browser.", file=sys.stderr)
+    else:
+        print(
+            f"trisl: {path} is not this run's page, and stays. Move it to get one.", file=sys.stderr
+        )
 
 
 def _quantity(value: float | None, unit: str, digits: int = 5) -> str:
@@ -134,6 +153,13 @@ def _flat(record: Record) -> dict[str, Any]:
     return row
 
 
+def readable(records: Sequence[Record]) -> list[dict[str, str]]:
+    """A row of text for each record, or for each of its segments."""
+    rows = _by_segment(records)
+    one_file = len({row["file"] for row in rows}) == 1
+    return [_readable({**row, "file": None} if one_file else row) for row in rows]
+
+
 def print_records(records: Sequence[Record], style: str) -> None:
     rows = _by_segment(records)
     if style == "json":
@@ -141,7 +167,6 @@ def print_records(records: Sequence[Record], style: str) -> None:
     elif style == "csv" and rows:
         write_csv(sys.stdout, map(_flat, rows))
     elif rows:
-        one_file = len({row["file"] for row in rows}) == 1
-        print_table([_readable({**row, "file": None} if one_file else row) for row in rows])
+        print_table(readable(records))
         if not all(row.get("calibrated", True) for row in rows):
             print(UNCALIBRATED)

@@ -4,13 +4,16 @@ import importlib
 import itertools
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trisl_jax.errors import UserError
 
 from .arguments import Call
+
+if TYPE_CHECKING:
+    from trisl_jax.evaluation.sections import Reporter
 
 Record = dict[str, Any]
 
@@ -51,15 +54,12 @@ def write_examples(track: str, path: str, examples: Sequence[Any]) -> None:
         api(track).write_pulses(path, iq, examples[0].sample_rate_hz, labels)
 
 
-def plot_results(call: Call, files: Sequence[str], records: Sequence[Record]) -> Any:
-    """Reads the first examples again: a long recording's pulses are not kept in memory."""
-    options = reading_options(call)
-    if call.track == "pdw":
-        from trisl_jax.pdw.plots import plot_trains
-        from trisl_jax.pdw.prediction import unlabelled_trains
+def reporter(track: str) -> "Reporter":
+    return importlib.import_module(f"{api(track).__name__}.reports").REPORTER
 
-        return plot_trains(unlabelled_trains(files, **options), records)
-    from lpi.plots import MOST_PULSES, plot_pulses
 
-    pulses = (pulse for file in files for pulse in api("lpi").read_pulses(file, **options))
-    return plot_pulses(list(itertools.islice(pulses, MOST_PULSES)), records)
+def first_examples(call: Call, files: Sequence[str], count: int) -> list[Any]:
+    """Reads them again, as `predict` saw them: a long recording's pulses are not kept in memory."""
+    own = importlib.import_module(f"{api(call.track).__name__}.prediction").read_unlabelled
+    examples = (example for file in files for example in own(file, **reading_options(call)))
+    return list(itertools.islice(examples, count))

@@ -1,6 +1,6 @@
 """Low-probability-of-intercept waveforms from samples: simulate, train, sweep, predict."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lpi.detection import find_pulses
 from lpi.distributions import ambiguity, choi_williams, cwt
@@ -14,8 +14,10 @@ from lpi.sweeps import score, simulate, sweep, sweep_recipe
 from lpi.training import train
 from lpi.transforms import axes, msst, stft, window
 from lpi.waveforms import NINE, NINETEEN
+from trisl_jax.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from lpi.reports import report
     from lpi.ssvm import SelfTrainingSVC
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "predict",
     "read_labelled",
     "read_pulses",
+    "report",
     "score",
     "simulate",
     "simulate_pulse",
@@ -47,11 +50,4 @@ __all__ = [
     "write_pulses",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Imports scikit-learn only for those who use the estimator."""
-    if name == "SelfTrainingSVC":
-        from lpi.ssvm import SelfTrainingSVC
-
-        return SelfTrainingSVC
-    raise AttributeError(f"module 'lpi' has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, SelfTrainingSVC="ssvm", report="reports")

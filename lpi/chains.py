@@ -5,7 +5,7 @@ the baselines' chains were chosen on validation pulses, as docs/reproduce.md des
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,9 @@ from lpi.imaging import Image, crop, grey, outline, wavelet_features
 from lpi.transforms import Band, msst
 
 Samples = Complex[Array, " samples"]
+
+_OMEGA = 72.0
+"""The wavelet has a dozen times the usual cycles: deep in noise, resolution in frequency wins."""
 
 
 class Chain(NamedTuple):
@@ -38,26 +41,30 @@ def msst_image(x: Samples, *, band: Band, rows: int, **transform: int) -> Image:
     return crop(grey(msst(x + 0j, **transform)), band, rows)
 
 
-def msst_dwt(x: Samples, **options: int) -> Array:
+def msst_outline(x: Samples, **options: Any) -> Image:
+    return outline(msst_image(x, **options))
+
+
+def msst_dwt(x: Samples, **options: Any) -> Array:
     """The paper's whole chain, up to PCA."""
-    return wavelet_features(outline(msst_image(x, **options)))
+    return wavelet_features(msst_outline(x, **options))
 
 
-def _scalogram(x: Samples, band: Band, rows: int, hop: int, omega: float) -> Image:
+def _scalogram(x: Samples, band: Band, rows: int, hop: int) -> Image:
     edges = np.linspace(*band, rows + 1)
     centres = (edges[1:] + edges[:-1]) / 2
-    plane = distributions.cwt(x, frequencies=centres, omega=omega, hop=hop)
+    plane = distributions.cwt(x, frequencies=centres, omega=_OMEGA, hop=hop)
     # Scaled to equal energy, so that noise is as bright in every row.
     return grey(plane / np.sqrt(np.abs(centres))[:, None])
 
 
-def cwt_dwt(x: Samples, *, band: Band, rows: int, hop: int, omega: float = 24.0, **_: int) -> Array:
+def cwt_dwt(x: Samples, *, band: Band, rows: int, hop: int, **_: int) -> Array:
     """Ablation (a): the paper's chain on a wavelet transform."""
-    return wavelet_features(outline(_scalogram(x, band, rows, hop, omega)))
+    return wavelet_features(outline(_scalogram(x, band, rows, hop)))
 
 
-def cwt_image(x: Samples, *, band: Band, omega: float = 24.0, **_: int) -> Image:
-    return _resized(_scalogram(x, band, 128, _hop_for(x, 128), omega), 48)
+def cwt_image(x: Samples, *, band: Band, **_: int) -> Image:
+    return _resized(_scalogram(x, band, 128, _hop_for(x, 128)), 48)
 
 
 def _in_band(x: Samples, band: Band) -> Samples:
@@ -65,8 +72,8 @@ def _in_band(x: Samples, band: Band) -> Samples:
     return distributions.analytic(x) if band[0] >= 0 else x
 
 
-def cwd_image(x: Samples, *, band: Band, side: int = 50, sigma: float = 1.0, **_: int) -> Image:
-    plane = distributions.choi_williams(_in_band(x, band), sigma=sigma, hop=_hop_for(x, 2 * side))
+def cwd_image(x: Samples, *, band: Band, side: int = 50, **_: int) -> Image:
+    plane = distributions.choi_williams(_in_band(x, band), hop=_hop_for(x, 2 * side))
     return _resized(jnp.abs(plane), side)
 
 
@@ -81,12 +88,15 @@ def cwd_and_ambiguity(x: Samples, *, band: Band, side: int = 64, **_: int) -> Ar
 
 FEATURES = {
     "msst_dwt": Chain(msst_dwt),
-    "msst_hog": Chain(msst_image, "hog"),
+    "msst_hog": Chain(msst_outline, "hog"),
     "msst_dual": Chain(msst_image, "dual_channel"),
     "cwt_dwt": Chain(cwt_dwt),
     "glgcm": Chain(cwd_and_ambiguity, "fused_glgcm"),
 }
 """The choices of `config.features` for an SVM."""
 
-IMAGES = {"cwd": Chain(cwd_image), "cwt": Chain(cwt_image)}
-"""The choices for a network."""
+IMAGES = {
+    "cwd": Chain(lambda x, **options: cwd_image(x, **options)[..., None]),
+    "cwt": Chain(lambda x, **options: cwt_image(x, **options)[..., None]),
+}
+"""The choices for a network, with one channel."""

@@ -12,7 +12,6 @@ from trisl_jax.nn import Classifier
 from trisl_jax.nn.normalisation import batch_norm
 from trisl_jax.training.step import DEVICES
 
-Images = Float[Array, "batch rows columns"]
 Maps = Float[Array, "batch rows columns channels"]
 
 
@@ -37,7 +36,7 @@ class LPINet(nn.Module):
     axis_name: str | None = None
 
     @nn.compact
-    def __call__(self, x: Images, train: bool = False, keys: PRNGKeyArray | None = None) -> Array:
+    def __call__(self, x: Maps, train: bool = False, keys: PRNGKeyArray | None = None) -> Array:
         norm = batch_norm(train, self.axis_name)
 
         def layer(size: tuple[int, int], *inputs: Maps) -> Maps:
@@ -46,7 +45,7 @@ class LPINet(nn.Module):
         def both_ways(x: Maps) -> Maps:
             return layer((1, 1), layer((1, 3), x), layer((3, 1), x))
 
-        x = layer((7, 7), x[..., None])
+        x = layer((7, 7), x)
         for _ in range(3):
             x = _pool(x)
             first = both_ways(x)
@@ -60,8 +59,8 @@ class PlainCNN(nn.Module):
     axis_name: str | None = None
 
     @nn.compact
-    def __call__(self, x: Images, train: bool = False, keys: PRNGKeyArray | None = None) -> Array:
-        norm, x = batch_norm(train, self.axis_name), x[..., None]
+    def __call__(self, x: Maps, train: bool = False, keys: PRNGKeyArray | None = None) -> Array:
+        norm = batch_norm(train, self.axis_name)
         for width in (16, 32, 64):
             x = nn.relu(norm()(_pool(nn.Conv(width, (3, 3), use_bias=False)(x))))
         return _dropout(nn.relu(nn.Dense(128)(x.reshape(len(x), -1))), keys if train else None)

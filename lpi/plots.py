@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 
 from lpi import transforms
 from lpi.records import Pulse
-from trisl_jax.evaluation.plots import literal
+from trisl_jax.evaluation.plots import grid, literal
 
 MOST_PULSES = 9
 _RANGE_DB = 30
@@ -20,10 +20,10 @@ _RANGE_DB = 30
 def _draw(axes: Axes, pulse: Pulse, record: Mapping[str, Any]) -> Any:
     samples = len(pulse.iq)
     window_length = int(np.clip(2 ** round(np.log2(5 * math.sqrt(samples))), 16, 1024))
-    grid = {"n_fft": max(window_length, 128), "hop": -(-samples // 600)}
-    magnitude = np.abs(transforms.msst(pulse.iq, window_length=window_length, **grid))
+    sizes = {"n_fft": max(window_length, 128), "hop": -(-samples // 600)}
+    magnitude = np.abs(transforms.msst(pulse.iq, window_length=window_length, **sizes))
     level_db = 20 * np.log10(np.maximum(magnitude / (magnitude.max() or 1), 1e-6))
-    frequency_hz, time_s = transforms.axes(pulse.iq, pulse.sample_rate_hz, **grid)
+    frequency_hz, time_s = transforms.axes(pulse.iq, pulse.sample_rate_hz, **sizes)
     mhz = (frequency_hz + pulse.tuned_hz) / 1e6
     us = (time_s + pulse.offset / pulse.sample_rate_hz) * 1e6
     extent = (us[0], us[-1], mhz[0], mhz[-1])
@@ -52,10 +52,7 @@ def plot_pulses(
 ) -> Figure:
     """The MSST of the first few pulses, with what `predict` said and measured."""
     shown = list(zip(pulses, records or [{}] * len(pulses), strict=False))[:MOST_PULSES]
-    columns = min(len(shown), 3)
-    rows = math.ceil(len(shown) / columns)
-    figure = Figure(figsize=(4 * columns + 1.5, 2.8 * rows + 0.5), layout="constrained")
-    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(len(shown))]
+    figure, panels = grid(len(shown), columns=3, size=(4, 2.8), margin=(1.5, 0.5))
     images = [_draw(axes, *pair) for axes, pair in zip(panels, shown, strict=True)]
     figure.colorbar(images[0], ax=panels, label="MSST magnitude (dB below peak)", shrink=0.7)
     if len(records or pulses) > len(shown):

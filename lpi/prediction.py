@@ -3,7 +3,7 @@
 from typing import Any
 
 from lpi import recogniser
-from lpi.io.readers import as_pulses
+from lpi.io.readers import as_pulses as read_unlabelled
 from lpi.measurements import measure
 from trisl_jax.batching import batched
 from trisl_jax.evaluation.decisions import decision
@@ -25,7 +25,8 @@ def predict(
         sample_rate_hz, datatype: As for `read_pulses`.
     """
     model, records = recogniser.load(model), []
-    for pulses in batched(as_pulses(data, sample_rate_hz=sample_rate_hz, datatype=datatype), 128):
+    pulses_found = read_unlabelled(data, sample_rate_hz=sample_rate_hz, datatype=datatype)
+    for pulses in batched(pulses_found, 256):
         for pulse, chances, known in zip(pulses, *recogniser.recognise(model, pulses), strict=True):
             answer = decision(model.classes, chances, known)
             answer["calibrated"] = model.fitted["calibrated"]

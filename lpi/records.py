@@ -26,3 +26,7 @@ class Pulse(NamedTuple):
     """Pulses that share a non-empty name never straddle the validation split."""
     snr_db: float | None = None
     """The SNR that a labelled data set states."""
+
+    def excerpt(self) -> "Pulse":
+        """A copy, which keeps no file's worth of samples alive."""
+        return self._replace(iq=self.iq.copy())

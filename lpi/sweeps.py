@@ -75,7 +75,18 @@ def sweep_recipe(config: Any, workdir: PathLike) -> Sweep:
     conditions = _conditions(config)
     if config["recipe"] == "waveforms":
         return sweep(training.train(config, workdir), config)
-    cells = [_at_snr(config, condition["snr_db"], workdir) for condition in conditions]
+    if "svm" in config:  # An SVM is fitted on one host, so the hosts share the SNRs.
+
+        def on_this_host() -> list[list[np.ndarray]]:
+            own = hosts.share(conditions)
+            with hosts.alone():
+                cells = [_at_snr(config, condition["snr_db"], workdir) for condition in own]
+            return [[cell.truth, *cell.decisions] for cell in cells]
+
+        found = zip(conditions, hosts.joined(on_this_host), strict=True)
+        cells = [Cell(condition, truth, Decisions(*rest)) for condition, (truth, *rest) in found]
+    else:
+        cells = [_at_snr(config, condition["snr_db"], workdir) for condition in conditions]
     return Sweep(tuple(sorted(config["data"]["classes"])), cells)
 
 

@@ -19,6 +19,8 @@ def _quantised(image: Image, levels: int = LEVELS) -> np.ndarray:
 
 def hog(image: Image, *, cell: tuple[int, int] = (16, 8)) -> Features:
     """Histograms of oriented gradients, in blocks of 2 × 2 cells."""
+    short = np.maximum(2 * np.array(cell) - image.shape, 0)
+    image = np.pad(image, [(0, rows) for rows in short])
     return feature.hog(image, pixels_per_cell=cell, cells_per_block=(2, 2), block_norm="L2")
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -18,6 +17,7 @@ from lpi.network import WaveformNet
 from lpi.pca import PCA
 from lpi.records import Pulse
 from lpi.simulator import SAMPLE_RATE_HZ, Classes, kinds_of
+from trisl_jax import hosts
 from trisl_jax.batching import batched
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
@@ -26,7 +26,7 @@ from trisl_jax.evaluation.sweep import simulate_chunks
 from trisl_jax.files import PathLike
 from trisl_jax.folders import Part
 from trisl_jax.training import loop, saved, settings
-from trisl_jax.training.examples import Sample, open_examples
+from trisl_jax.training.examples import open_examples
 from trisl_jax.training.labels import Sampler, balanced_names, number_labels
 from trisl_jax.training.saved import Model
 from trisl_jax.training.step import Batch
@@ -191,21 +191,13 @@ def training_pulses(config: Mapping[str, Any]) -> Iterator[Pulse]:
     return simulated_pulses(config, "train", **sizes)
 
 
-def train(
-    config: Any,
-    workdir: PathLike,
-    data: Any = None,
-    *,
-    sample: Sample[Pulse] | None = None,
-    **options: Any,
-) -> Model:
+def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:
     """Trains a model and saves it in `workdir`. The same call resumes an interrupted run.
 
     Args:
         config: From `trisl_jax.configs.load("lpi", ...)`.
         data: A labelled file or folder, or `Pulse`s. Without it, the config's classes are
             simulated.
-        sample: Keeps a few of the pulses, for a `report`.
         options: `sample_rate_hz` and `datatype`, as for `read_pulses`.
     """
     config, workdir = check_recipe(config), Path(workdir)
@@ -213,7 +205,7 @@ def train(
         if data is not None:
             raise UserError("`waveforms` simulates its own data. Use --config=default for yours.")
         return saved.finish(_train_waveforms(config, workdir), workdir)
-    if "svm" in config and jax.process_count() > 1:
+    if "svm" in config and hosts.count() > 1:
         raise UserError("One SVM is fitted on one host. Leave out the flags for several hosts.")
     simulated = training_pulses(config), "config.data"
     pulses, source = simulated if data is None else open_data(data, **options)
@@ -223,8 +215,7 @@ def train(
         digest.update(pulse.iq.tobytes() + repr((pulse.label, pulse.sample_rate_hz)).encode())
         return pulse
 
-    pulses = map(fingerprinted, sample.tap(pulses) if sample else pulses)
-    model, features, labels, recordings = prepare(config, pulses, source)
+    model, features, labels, recordings = prepare(config, map(fingerprinted, pulses), source)
     if "svm" not in config:
         model = fit_network(model, features, labels, workdir, digest.hexdigest())
     else:

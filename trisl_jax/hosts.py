@@ -3,7 +3,9 @@
 Every host must make the same calls in the same order.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -16,6 +18,23 @@ from trisl_jax.errors import UserError
 T = TypeVar("T")
 
 
+_is_alone = contextvars.ContextVar("is_alone", default=False)
+
+
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """Inside, this host does all the work itself, and the others need make no call."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
+
+
+def count() -> int:
+    return 1 if _is_alone.get() else jax.process_count()
+
+
 def is_first() -> bool:
     """Whether this host writes the files and the logs."""
     return jax.process_index() == 0
@@ -23,7 +42,7 @@ def is_first() -> bool:
 
 def share(items: Sequence[T]) -> Sequence[T]:
     """This host's part. The hosts' parts, end to end, are the whole."""
-    host, hosts = jax.process_index(), jax.process_count()
+    host, hosts = jax.process_index() % count(), count()
     return items[-(-host * len(items) // hosts) : -(-(host + 1) * len(items) // hosts)]
 
 
@@ -40,7 +59,7 @@ def each(work: Callable[[], Any]) -> list[Any]:
 
     A user's mistake on one host is raised on all, or the others would wait for ever.
     """
-    if jax.process_count() == 1:
+    if count() == 1:
         return [work()]
     try:
         message = {"result": work()}

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+BINS = 15
+
 
 def wilson_interval(right: int, count: int, z: float = 1.959964) -> tuple[float, float]:
     """The 95% interval of a share."""
@@ -28,9 +30,13 @@ def confusion(
     return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
 
+def confidence_bins(confidence: Float[np.ndarray, "*n"], bins: int = BINS) -> Int[np.ndarray, "*n"]:
+    return np.minimum((confidence * bins).astype(int), bins - 1)
+
+
 def calibration_error(
-    confidence: Float[np.ndarray, "*n"], right: Bool[np.ndarray, "*n"], bins: int = 15
+    confidence: Float[np.ndarray, "*n"], right: Bool[np.ndarray, "*n"], bins: int = BINS
 ) -> float:
     """The expected gap between confidence and accuracy, over bins of equal width."""
-    place = np.minimum((confidence.ravel() * bins).astype(int), bins - 1)
+    place = confidence_bins(confidence, bins).ravel()
     return float(np.abs(np.bincount(place, (confidence - right).ravel())).sum() / right.size)

@@ -20,7 +20,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
 SWEEP_FILES = ("sweep.csv", "accuracy.png", "confusion.png")
-_AXES = {"snr_db": "SNR (dB)", "missing": "missing pulses (share)", "false": "false pulses (share)"}
+_AXES = {"snr_db": "SNR (dB)", "missing": "missing pulses (%)", "false": "false pulses (%)"}
 _MOST_NAMES = 40
 """More would not fit in a legend or along an axis."""
 
@@ -94,7 +94,7 @@ def accuracy_curves(sweeps: Mapping[str, Sweep]) -> Figure:
         for number, sweep in enumerate(sweeps.values()):
             rows = [r for r in sweep.rows() if not any(r[n] for n in names if n != name)]
             rows.sort(key=lambda row: row.get(name, 0))
-            x = [row.get(name, 0) for row in rows]
+            x = [row.get(name, 0) * (100 if name in ("missing", "false") else 1) for row in rows]
             y, low, high = ([100 * r[k] for r in rows] for k in ("accuracy", "low", "high"))
             (line,) = axes.plot(x, y, markersize=4, **style(number))
             axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)

@@ -2,7 +2,9 @@
 
 import base64
 import io
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -27,6 +29,15 @@ class Section(NamedTuple):
 def _embedded(figure: Figure, extension: str) -> str:
     render(figure, stream := io.BytesIO(), extension)
     return base64.b64encode(stream.getvalue()).decode()
+
+
+def is_replaceable(path: Path, title: str) -> bool:
+    """Whether the path is free, or holds an earlier page of this library under the same title."""
+    if not path.is_file():
+        return not os.path.lexists(path)
+    with path.open("rb") as stream:
+        head = stream.read(1024)
+    return b'content="trisl-jax ' in head and f"<title>{title}</title>".encode() in head
 
 
 def write_report(

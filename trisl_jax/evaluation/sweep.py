@@ -55,11 +55,15 @@ class Sweep(NamedTuple):
     def confusion(self, cell: Cell) -> Int[np.ndarray, "true guessed"]:
         return metrics.confusion(cell.truth, cell.guess, len(self.classes))
 
-    def calibration_error(self) -> float:
-        """The expected calibration error over all cells together."""
+    def confidences(self) -> tuple[np.ndarray, np.ndarray]:
+        """The confidence of every answer in every cell, and whether it is right."""
         confidence = [cell.decisions.probabilities.max(axis=-1) for cell in self.cells]
         right = [cell.guess == cell.truth for cell in self.cells]
-        return metrics.calibration_error(np.concatenate(confidence), np.concatenate(right))
+        return np.concatenate(confidence).ravel(), np.concatenate(right).ravel()
+
+    def calibration_error(self) -> float:
+        """The expected calibration error over all cells together."""
+        return metrics.calibration_error(*self.confidences())
 
     def rows(self) -> list[dict[str, Any]]:
         """For each condition: accuracy with its 95% interval, and the accuracy of each class."""

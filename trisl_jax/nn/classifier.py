@@ -29,16 +29,18 @@ class Classifier(nn.Module):
     Attributes:
         projection: If positive, the width of the head of equations 11 and 12, whose output
             the contrastive losses then see in place of the encoder's.
+        staged: Whether a CPU trains the encoder `in_stages`. It must take sequences, and share
+            its batch statistics over an `axis_name`.
     """
 
     encoder: nn.Module
     classes: int
     projection: int = 0
+    staged: bool = False
 
     def _encode(self, x: Array, train: bool, keys: PRNGKeyArray | None) -> PyTree:
         noise = noise_for(self.encoder, keys)
-        shares_statistics = train and getattr(self.encoder, "axis_name", None)
-        if not (shares_statistics and on_cpu() and x.ndim == 3) or self.is_initializing():
+        if not (self.staged and train and on_cpu()) or self.is_initializing():
             return self.encoder(x, train=train, **noise)
         encoder, variables = self.encoder.unbind()
 
@@ -70,6 +72,10 @@ class MomentumPair(nn.Module):
 
     online: Classifier
     momentum: float
+
+    @property
+    def staged(self) -> bool:
+        return self.online.staged
 
     @nn.compact
     def __call__(

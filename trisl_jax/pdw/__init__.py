@@ -1,5 +1,8 @@
 """Radar work modes from pulse descriptor words: simulate, train, sweep, predict."""
 
+from typing import TYPE_CHECKING
+
+from trisl_jax.lazy import on_first_use
 from trisl_jax.pdw.impairments import add_false_pulses, drop_pulses
 from trisl_jax.pdw.io.modes import read_modes
 from trisl_jax.pdw.io.readers import read_labelled, read_trains
@@ -13,6 +16,9 @@ from trisl_jax.pdw.sweeps import score, simulate, sweep, sweep_recipe
 from trisl_jax.pdw.training import train
 from trisl_jax.pdw.views import tail_mask, timestamp_mask
 
+if TYPE_CHECKING:
+    from trisl_jax.pdw.reports import report
+
 __all__ = [
     "KINDS",
     "Modes",
@@ -25,6 +31,7 @@ __all__ = [
     "read_labelled",
     "read_modes",
     "read_trains",
+    "report",
     "score",
     "simulate",
     "simulate_train",
@@ -35,3 +42,5 @@ __all__ = [
     "train",
     "write_trains",
 ]
+
+__getattr__ = on_first_use(__name__, report="reports")

@@ -88,7 +88,7 @@ def _timeline(model: Model, train: PulseTrain, modes: ModeTable) -> Record:
     return {"segments": [{"start": start, "stop": stop, **a} for (start, stop), a in pairs]}
 
 
-def unlabelled_trains(data: Any, *, columns: ByRole, units: ByRole) -> list[PulseTrain]:
+def read_unlabelled(data: Any, *, columns: ByRole, units: ByRole) -> list[PulseTrain]:
     """The trains as `predict` sees them: a label column must not do the model's splitting."""
     return as_trains(data, columns={"label": "", **(columns or {})}, units=units)
 
@@ -111,7 +111,7 @@ def predict(
         columns, units: As for `read_trains`.
     """
     model = recogniser.load(model)
-    trains = unlabelled_trains(data, columns=columns, units=units)
+    trains = read_unlabelled(data, columns=columns, units=units)
     if not trains:
         return []
     recogniser.check_trains(model, trains)

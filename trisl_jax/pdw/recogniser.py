@@ -62,7 +62,7 @@ def _paper_network(
                 f"{encoder} has one design. Leave network.widths, shrinkage and attention alone."
             )
         trunk = BASELINES[encoder](axis_name=DEVICES)
-    network = Classifier(trunk, classes, projection)
+    network = Classifier(trunk, classes, projection, staged=True)
     return MomentumPair(network, momentum) if momentum else network
 
 

@@ -26,3 +26,7 @@ class PulseTrain(NamedTuple):
     """Trains that share a non-empty name never straddle the validation split."""
     left_out: int = 0
     """Rows of the file that were empty, invalid or repeated."""
+
+    def excerpt(self) -> "PulseTrain":
+        """A short copy, which keeps no file's worth of pulses alive."""
+        return self._replace(pdw=self.pdw[:4096].copy())

@@ -22,7 +22,7 @@ from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import PulseTrain
 from trisl_jax.pdw.windows import padded
 from trisl_jax.training import loop, saved, settings
-from trisl_jax.training.examples import Sample, open_examples
+from trisl_jax.training.examples import open_examples
 from trisl_jax.training.labels import Sampler
 from trisl_jax.training.saved import Model
 from trisl_jax.training.step import Batch
@@ -177,25 +177,13 @@ def open_data(data: Any, **options: Any) -> tuple[Iterable[PulseTrain], str]:
     return open_examples(data, readers.read_labelled, from_memory, hosts.share, **options)
 
 
-def _shortened(train: PulseTrain) -> PulseTrain:
-    return train._replace(pdw=train.pdw[: 16 * WINDOW].copy())
-
-
-def train(
-    config: Any,
-    workdir: PathLike,
-    data: Any = None,
-    *,
-    sample: Sample[PulseTrain] | None = None,
-    **options: Any,
-) -> Model:
+def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:
     """Trains a model and saves it in `workdir`. The same call resumes an interrupted run.
 
     Args:
         config: From `trisl_jax.configs.load("pdw", ...)`.
         data: A labelled file or folder, a DataFrame with a label column, or `PulseTrain`s.
             Without it, the config's modes are simulated.
-        sample: Keeps a few of the trains, for a `report`.
         options: `columns` and `units`, as for `read_trains`.
     """
     config, workdir = settings.resolve(config, "pdw"), Path(workdir)
@@ -210,5 +198,4 @@ def train(
         trains, source = simulated_trains(config, "train", **sizes, part=hosts.share), "config.data"
     else:
         trains, source = open_data(data, **options)
-    trains = sample.tap(trains, _shortened) if sample else trains
     return saved.finish(_train_classifier(config, workdir, trains, source), workdir)

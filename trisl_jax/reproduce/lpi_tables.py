@@ -31,24 +31,25 @@ def _changed(name: str, recipe: str, *, supervised: bool = False, **values: Any)
 
 
 _baseline = functools.partial(_changed, supervised=True)
-_TEXTURE = {"standardise": True, "svm": {"kernel": "rbf", "C": 10.0}}
-_HOG = {"features": "msst_hog", "svm": {"kernel": "rbf", "C": 10.0}}
+_SHORT_WINDOW = {"window_length": 128, "n_fft": 256, "hop": 16, "rows": 128}
 
 PROPOSED = Method("MSST + DWT + SSVM")
 OURS = Method("Ours: default", "default")
 COMPARED = (
-    _baseline("MSST + HOG + SVM", "paper", **_HOG),
-    _baseline("MSST + Dual Channel + SVM", "paper", features="msst_dual", **_TEXTURE),
+    _baseline("MSST + HOG + SVM", "paper", features="msst_hog", image=_SHORT_WINDOW),
+    _baseline(
+        "MSST + Dual Channel + SVM", "paper", features="msst_dual", standardise=True, svm={"C": 0.1}
+    ),
     _baseline("CWT + CNN", "lpi_net", features="cwt", network={"encoder": "cnn"}),
     _baseline("LPI-Net", "lpi_net"),
-    _baseline("GLGCM + SVM", "paper", features="glgcm", **_TEXTURE),
+    _baseline("GLGCM + SVM", "paper", features="glgcm", standardise=True),
     PROPOSED,
     OURS,
     Method("Matched-filter bank", run=plain.matched_filter_bank, fixed_only=True),
 )
 ABLATED = (
     _changed("CWT + DWT + SSVM", "paper", features="cwt_dwt"),
-    _changed("MSST + HOG + SSVM", "paper", **_HOG),
+    _changed("MSST + HOG + SSVM", "paper", features="msst_hog"),
     _baseline("MSST + DWT + SVM", "paper"),
     PROPOSED,
 )

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
+from trisl_jax import hosts
 from trisl_jax.folders import Part
 from trisl_jax.training.labels import UNLABELLED
 
@@ -11,6 +12,8 @@ from trisl_jax.training.labels import UNLABELLED
 class Example(Protocol):
     @property
     def label(self) -> str: ...
+
+    def excerpt(self) -> Self: ...
 
 
 E = TypeVar("E", bound=Example)
@@ -21,13 +24,17 @@ def open_examples(
     from_path: Callable[..., Iterable[E]],
     from_memory: Callable[..., Iterable[E]],
     part: Part = list,
+    sample: "Sample[E] | None" = None,
     **options: Any,
 ) -> tuple[Iterable[E], str]:
     """The examples in a file, a folder or memory, and a name for them in messages."""
     if isinstance(data, str | os.PathLike):
-        return from_path(data, part=part, **options), os.fspath(data)
-    examples = from_memory(data, **options)
-    return examples if part is list else part(list(examples)), "The data"
+        examples, source = from_path(data, part=part, **options), os.fspath(data)
+    else:
+        examples, source = from_memory(data, **options), "The data"
+        if part is not list and hosts.count() > 1:
+            examples = part(list(examples))
+    return sample.tap(examples) if sample else examples, source
 
 
 class Sample(Generic[E]):
@@ -37,7 +44,7 @@ class Sample(Generic[E]):
         self._most = most
         self._by_label: dict[str, list[E]] = {}
 
-    def tap(self, examples: Iterable[E], shorten: Callable[[E], E] = lambda e: e) -> Iterator[E]:
+    def tap(self, examples: Iterable[E]) -> Iterator[E]:
         for example in examples:
             if example.label not in UNLABELLED:
                 own = self._by_label.setdefault(example.label, [])
@@ -46,7 +53,7 @@ class Sample(Generic[E]):
                     for others in self._by_label.values():
                         del others[allowance:]
                 if len(own) < allowance:
-                    own.append(shorten(example))
+                    own.append(example.excerpt())
             yield example
 
     def examples(self) -> list[E]:

@@ -12,8 +12,8 @@ import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
 
 from trisl_jax import hosts, losses
-from trisl_jax.batching import on_cpu
 from trisl_jax.errors import UserError
+from trisl_jax.nn import stages
 from trisl_jax.nn.classifier import noise_for
 from trisl_jax.training.method import Method
 from trisl_jax.training.precision import computing_in
@@ -26,12 +26,6 @@ MEMORY = "memory"
 
 Batch = Mapping[str, Mapping[str, Any]]
 """For each stream, the arrays `x` and `label`, with the examples on the first axis."""
-
-_FASTER_ON_JAX_0_10 = {
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    "xla_cpu_use_fusion_emitters": False,
-}
-"""That release's CPU backend fuses sums into kernels that halve the speed of a step."""
 
 
 class State(NamedTuple):
@@ -183,8 +177,8 @@ def make_step(
     step = functools.partial(_update, trainer)
     mapped = jax.pmap(step, DEVICES, in_axes=(None, 0, None), out_axes=None, devices=devices)
     local = [device for device in devices if device.process_index == jax.process_index()]
-    if on_cpu() and local == devices and jax.__version_info__[:2] == (0, 10):
-        mapped = jax.jit(mapped, compiler_options=_FASTER_ON_JAX_0_10)
+    if getattr(trainer.network, "staged", False) and local == devices:
+        mapped = jax.jit(mapped, compiler_options=stages.compiler_options())
     # A fresh or restored state is placed as a step leaves it, or the step would compile twice.
     everywhere = jax.NamedSharding(jax.sharding.Mesh(local, (DEVICES,)), jax.P())
     return lambda state, batch: mapped(
