@@ -1,16 +1,19 @@
-"""What the accuracy benchmarks share: seeds, printing, and choosing sections by name."""
+"""What the benchmarks share: seeds, printing, running commands, and choosing sections by name."""
 
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.stats
 
-from trisl_jax.evaluation.metrics import wilson_interval
-from trisl_jax.launch import runtime
+from trisl_jax.evaluation.metrics import mean_interval, wilson_interval
 
 SEEDS = (0, 1, 2)
+TRISL = (sys.executable, "-m", "trisl_jax.launch")
+
+Section = Callable[[Path], None]
 
 
 def share(hits: np.ndarray) -> str:
@@ -21,20 +24,48 @@ def share(hits: np.ndarray) -> str:
 
 def over_seeds(shares: Sequence[float]) -> str:
     """The mean percentage, with the half-width of its t interval."""
-    half = scipy.stats.t.ppf(0.975, len(shares) - 1) * scipy.stats.sem(shares)
-    return f"{100 * np.mean(shares):.1f} ± {100 * half:.1f}"
+    low, high = mean_interval(shares)
+    return f"{50 * (high + low):.1f} ± {50 * (high - low):.1f}"
 
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def main(*sections: Callable[[Path], None]) -> None:
+class Finished(NamedTuple):
+    seconds: float
+    peak_mib: float
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s, {self.peak_mib:,.0f} MiB"
+
+
+# A child's peak memory starts from its parent's, so a small process stands between.
+_MEASURED = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def run_command(*command: str, **options: Any) -> Finished:
+    """Runs a command, which must succeed, and measures it."""
+    wrapped = [sys.executable, "-c", _MEASURED, *command]
+    done = subprocess.run(wrapped, capture_output=True, text=True, **options)
+    if done.returncode:
+        sys.exit(done.stderr)
+    output, _, measured = done.stdout.rstrip().rpartition("\n")
+    seconds, peak_mib = map(float, measured.split())
+    return Finished(seconds, peak_mib, output)
+
+
+def main(*sections: Section, on_request: Sequence[Section] = ()) -> None:
     """Runs the sections that the command line names, or all. Runs are kept, and resume."""
-    by_name = {section.__name__: section for section in sections}
+    by_name = {section.__name__: section for section in (*sections, *on_request)}
     if set(sys.argv[1:]) - set(by_name):
         sys.exit(f"Choose from: {', '.join(by_name)}")
-    runtime.configure()
-    for name in sys.argv[1:] or by_name:
-        print(f"\n## {name}: {by_name[name].__doc__}\n", flush=True)
-        by_name[name](Path("runs", Path(sys.argv[0]).stem, name))
+    for section in [by_name[name] for name in sys.argv[1:]] or sections:
+        print(f"\n## {section.__name__}: {section.__doc__}\n", flush=True)
+        section(Path("runs", Path(sys.argv[0]).stem, section.__name__))

@@ -7,7 +7,6 @@ One counts as found if exactly one report overlaps it, and that report covers ha
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import scipy
+from common import run_command
 
 from lpi.detection import find_pulses
 from lpi.simulator import SAMPLE_RATE_HZ, simulate_pulse
@@ -26,12 +26,10 @@ NOISE_SAMPLES = 10_000_000
 NOISE_RECORDINGS = 5
 SNRS_DB = (0, -8, -10)
 
-# VmHWM, unlike ru_maxrss, is not inherited from this process.
-PEAK_MEMORY = """
+COUNT_PULSES = """
 import sys
 from lpi.io.readers import read_pulses
-count = sum(1 for _ in read_pulses(sys.argv[1], sample_rate_hz=2e8))
-print(count, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+print(sum(1 for _ in read_pulses(sys.argv[1], sample_rate_hz=2e8)))
 """
 
 
@@ -119,9 +117,9 @@ def memory_row(rng: np.random.Generator, megabytes: int, pulses: list[np.ndarray
                 x = noise(rng, 2**20)
                 add_pulses(rng, x, pulses[:10], 0)
                 x.tofile(stream)
-        output = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path], text=True)
-    count, kilobytes = map(int, output.split())
-    return [f"{megabytes} MiB", f"{count} of {megabytes // 8 * 10}", f"{kilobytes / 1024:.0f} MiB"]
+        done = run_command(sys.executable, "-c", COUNT_PULSES, str(path))
+    found = f"{done.output} of {megabytes // 8 * 10}"
+    return [f"{megabytes} MiB", found, f"{done.peak_mib:.0f} MiB"]
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:

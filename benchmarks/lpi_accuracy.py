@@ -15,6 +15,7 @@ from lpi.measurements import measure
 from lpi.waveforms import render
 from trisl_jax import configs
 from trisl_jax.draws import key_for
+from trisl_jax.launch import runtime
 
 RATE_HZ = simulator.SAMPLE_RATE_HZ
 FIVE = ("Costas", "Frank", "P4", "T1", "T3")
@@ -135,4 +136,5 @@ def few_labels(workdir: Path) -> None:
 
 
 if __name__ == "__main__":
+    runtime.configure()
     main(paper, waveforms, msst_channel, measurements, default, few_labels)

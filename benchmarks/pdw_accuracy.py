@@ -13,6 +13,7 @@ from common import SEEDS, main, over_seeds, row, share
 from trisl_jax import configs, pdw
 from trisl_jax.draws import key_for
 from trisl_jax.evaluation.sweep import Sweep, simulate_chunks
+from trisl_jax.launch import runtime
 from trisl_jax.pdw import patterns, recogniser
 from trisl_jax.pdw.simulator import BENCHMARK, kind_table
 from trisl_jax.pdw.sweeps import TRIPLES
@@ -177,4 +178,5 @@ def timeline(workdir: Path) -> None:
 
 
 if __name__ == "__main__":
+    runtime.configure()
     main(paper_small, default, twenty_labels, few_labels, modulations, timeline)

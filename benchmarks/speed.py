@@ -1,92 +1,149 @@
-"""The figures of docs/speed.md. Run it on an idle machine, with the `bench` extra installed.
+"""Us against the peers: the first table of docs/speed.md.
 
-python benchmarks/speed.py [SECTION...]
+    python benchmarks/speed.py [SECTION...]
+
+It needs Linux, the `bench` extra and an idle machine. The section `gpu` also needs the `cuda`
+extra and CuPy, and runs only if it is named.
 """
 
-import functools
-import subprocess
+import os
+import re
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-import jax
+import contenders as sides
 import numpy as np
-from common import main, row
+from common import TRISL, main, run_command
+from duel import Timing, duel
 
-import lpi
-
-TRISL = (sys.executable, "-m", "trisl_jax.launch")
-
-
-def _time(work: Callable[[], object], repeats: int = 5) -> tuple[float, float]:
-    """The seconds of the first call, which compiles, and the median of those after it."""
-    times = []
-    for _ in range(repeats + 1):
-        started = time.perf_counter()
-        jax.block_until_ready(work())
-        times.append(time.perf_counter() - started)
-    return times[0], float(np.median(times[1:] or times))
+SHAPES = ((64, 1200), (1, 200_000))
+PAPER_STEPS = 3800
 
 
-def _chirps(count: int, samples: int) -> np.ndarray:
-    n, rng = np.arange(samples), np.random.default_rng(0)
-    phase = rng.uniform(0.05, 0.2, (count, 1)) * n + 0.1 * n**2 / samples
-    return (np.cos(2 * np.pi * phase) + 0.1 * rng.normal(size=phase.shape)).astype(np.float32)
+def _ratio(what: str, ratio: float, target: str) -> None:
+    print(f"{what}: {ratio:.2f} (target {target})\n", flush=True)
+
+
+def _same_ridge(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return np.mean(np.abs(ours - theirs) <= 1) > 0.99
+
+
+def _same_loss(ours: float, theirs: float) -> bool:
+    """The weights and the batch are the same, and the random masks are not."""
+    return abs(ours / theirs - 1) < 0.01
+
+
+def _faster(timings: dict[str, Timing], peer: str, ours: str = "ours") -> float:
+    return timings[peer].later_s / timings[ours].later_s
 
 
 def squeeze(workdir: Path) -> None:
     """One squeeze against ssqueezepy's `ssq_stft`, and six against one; 129 rows, float32."""
-    from ssqueezepy import ssq_stft
+    for shape in SHAPES:
+        contenders = {
+            "ours": partial(sides.msst, shape, 1),
+            "ssqueezepy": partial(sides.ssqueezepy, shape),
+            "ours, six squeezes": partial(sides.msst, shape, 6),
+        }
+        timings = duel(contenders, _same_ridge, turns=15)
+        _ratio(f"{shape}, times faster", _faster(timings, "ssqueezepy"), "5 or more")
+        _ratio(f"{shape}, six over one", _faster(timings, "ours, six squeezes"), "1.5 or less")
 
-    row("signals", "ours, first and later (s)", "peer, first and later (s)", "ratio", "six / one")
-    for shape in ((64, 1200), (1, 200_000)):
-        x = _chirps(*shape)
-        ours = functools.partial(lpi.msst, x, window_length=256, n_fft=256)
-        peer = functools.partial(ssq_stft, x, lpi.window(256), n_fft=256, dtype="float32")
-        one, theirs = _time(functools.partial(ours, squeezes=1)), _time(peer)
-        ridges = [
-            np.abs(plane[..., 128:-128]).argmax(axis=-2) for plane in (ours(squeezes=1), peer()[0])
-        ]
-        if np.mean(ridges[0] == ridges[1]) < 0.99:
-            sys.exit("The two ridges differ, so the times cannot be compared.")
-        six = _time(functools.partial(ours, squeezes=6))
-        row(
-            shape,
-            np.round(one, 3),
-            np.round(theirs, 3),
-            f"{theirs[1] / one[1]:.1f}",
-            f"{six[1] / one[1]:.2f}",
-        )
+
+def long_signal(workdir: Path) -> None:
+    """One and ten million samples, keeping 13 of 129 rows."""
+    for samples in (10**6, 10**7):
+        ours = partial(sides.msst, (1, samples), 4, band=(0.2, 0.25))
+        duel({f"{samples:,} samples": ours}, _same_ridge, turns=1)
+
+
+def pipeline(workdir: Path) -> None:
+    """The `paper` LPI pipeline on 3,600 training and 1,800 test pulses at −10 dB."""
+    contenders = {"ours": sides.pipeline, "NumPy": sides.numpy_pipeline}
+    timings = duel(contenders, lambda a, b: abs(a - b) <= 0.01, turns=1)
+    print("  accuracy:", {name: f"{timing.result:.1%}" for name, timing in timings.items()})
+    _ratio("times faster", _faster(timings, "NumPy"), "8 or more")
+
+
+def training(workdir: Path) -> None:
+    """A full-size `paper` TriSCL step, then `default` against a whole run of such steps."""
+    contenders = {
+        "ours": partial(sides.triscl_step, as_command=True),
+        "ours, from Python": partial(sides.triscl_step, as_command=False),
+        "eager": partial(sides.torch_step, compiled=False),
+        "torch.compile": partial(sides.torch_step, compiled=True),
+    }
+    timings = duel(contenders, _same_loss, turns=5)
+    _ratio("times faster than eager", _faster(timings, "eager"), "2 or more")
+    _ratio("times faster than torch.compile", _faster(timings, "torch.compile"), "1 or more")
+    with tempfile.TemporaryDirectory() as scratch:
+        cold = os.environ | {"XDG_CACHE_HOME": scratch}
+        trained = run_command(*TRISL, "pdw", "train", "--workdir=run", cwd=scratch, env=cold)
+        plan = ("--config.sweep.per_class=20", "--config.sweep.pulses=1000")
+        swept = run_command(*TRISL, "pdw", "sweep", "--model=run", *plan, cwd=scratch, env=cold)
+    worst = min(map(float, re.findall(r"^\d+% +\d+% +([\d.]+)%", swept.output, re.MULTILINE)))
+    print(f"  `trisl pdw train`, empty cache: {trained}; its worst condition scores {worst}%")
+    if worst < 99:
+        sys.exit("`default` missed its accuracy, so its time cannot be compared.")
+    paper_s = PAPER_STEPS * timings["torch.compile"].later_s
+    _ratio(f"times less than {paper_s:.0f} s", paper_s / trained.seconds, "20 or more")
+
+
+def simulators(workdir: Path) -> None:
+    """9,000 varied pulses; 1,800 impaired trains of 4,000; a model on 288 pulses at 13 SNRs."""
+    rows = {
+        "waveforms": (sides.waveform_simulator, sides.numpy_waveform_simulator, (1000,)),
+        "trains": (sides.train_simulator, sides.numpy_train_simulator, (300,)),
+        "sweep": (sides.snr_sweep, sides.numpy_snr_sweep, ()),
+    }
+    for name, (ours, theirs, size) in rows.items():
+        contenders = {"ours": partial(ours, *size), "NumPy": partial(theirs, *size)}
+        timings = duel(contenders, partial(np.allclose, rtol=0.12), turns=3)
+        _ratio(f"{name}, times faster", _faster(timings, "NumPy"), "10 or more")
 
 
 def predict(workdir: Path) -> None:
-    """Whole `predict` commands against a process that only imports JAX and Flax."""
+    """`predict` on one small file, with a warm cache, against importing JAX and Flax."""
     with tempfile.TemporaryDirectory() as scratch:
+        run = partial(run_command, cwd=scratch)
+        small = ("simulate", "--config.simulate.labelled=1")
+        run(*TRISL, "pdw", *small, "--output=pdw.npz", "--config.data.pulses=1000")
+        run(*TRISL, "pdw", *small, "--output=pdw.csv", "--config.data.pulses=1000")
+        run(*TRISL, "lpi", *small, "--output=lpi.npz")
+        commands = {"imports": (sys.executable, "-c", "import jax, flax.linen")}
+        commands |= {f: (*TRISL, f[:3], "predict", f) for f in ("pdw.npz", "pdw.csv", "lpi.npz")}
+        turns = [{name: run(*command) for name, command in commands.items()} for _ in range(6)]
+    later = {name: sorted(turn[name] for turn in turns[1:])[2] for name in commands}
+    for name, own in later.items():
+        print(f"  {name}: {own}")
+        if name != "imports":
+            _ratio("times the imports", own.seconds / later["imports"].seconds, "2 or less")
 
-        def run(*command: str) -> Callable[[], object]:
-            return lambda: subprocess.run(command, cwd=scratch, check=True, capture_output=True)
 
-        _, bare = _time(run(sys.executable, "-c", "import jax, flax.linen"))
-        row("imports alone", f"{bare:.2f}")
-        for track, each, extra in (
-            ("pdw", (1, 100), ["--config.data.pulses=1000"]),
-            ("lpi", (1, 100), []),
-        ):
-            for count in each:
-                name = f"{track}{count}.npz"
-                run(
-                    *TRISL,
-                    track,
-                    "simulate",
-                    f"--output={name}",
-                    f"--config.simulate.labelled={count}",
-                    *extra,
-                )()
-                _, later = _time(run(*TRISL, track, "predict", name), repeats=3)
-                row(name, f"{later:.2f}", f"{later / bare:.1f} times the imports")
+def gpu(workdir: Path) -> None:
+    """MSST and the TriSCL step on one GPU. Each is first checked against the CPU."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contenders share the card.
+    for shape in SHAPES:
+        contenders = {
+            "ours on the CPU": partial(sides.msst, shape, 1),
+            "ours": partial(sides.msst, shape, 1, "cuda"),
+            "ssqueezepy": partial(sides.ssqueezepy, shape, gpu=True),
+        }
+        timings = duel(contenders, _same_ridge, turns=15)
+        _ratio(f"{shape}, times faster", _faster(timings, "ssqueezepy"), "2 or more")
+    on_gpu = partial(sides.triscl_step, as_command=False, platform="cuda")
+    contenders = {
+        "ours on the CPU": partial(sides.triscl_step, as_command=True),
+        "ours": on_gpu,
+        "ours, bfloat16": partial(on_gpu, precision="bfloat16"),
+        "torch.compile": partial(sides.torch_step, compiled=True, device="cuda"),
+    }
+    _ratio(
+        "times faster", _faster(duel(contenders, _same_loss, turns=9), "torch.compile"), "2 or more"
+    )
 
 
 if __name__ == "__main__":
-    main(squeeze, predict)
+    main(squeeze, long_signal, pipeline, training, simulators, predict, on_request=(gpu,))

@@ -1,5 +1,6 @@
 """The entry point. It parses the command line before JAX is imported, so help is instant."""
 
+import gc
 import importlib
 import logging
 import sys
@@ -35,7 +36,10 @@ def run(argv: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Importing and tracing make many objects, and little garbage.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.basicConfig(format="trisl: %(message)s")
     logging.getLogger("absl").setLevel(logging.ERROR)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor need they be searched at exit.
+    sys.exit(status)

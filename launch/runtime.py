@@ -16,7 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MOST_CPU_DEVICES = 16
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, and each step then faults them in again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
@@ -41,7 +41,7 @@ def _cache_compilations() -> None:
 
 
 def configure() -> None:
-    _keep_freed_memory()
+    keep_freed_memory()
     _cache_compilations()
 
 

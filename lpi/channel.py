@@ -4,12 +4,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Complex, PRNGKeyArray
 
+from trisl_jax.batching import stored
+
 Record = Complex[Array, " samples"]
 
 
 def add_noise(key: PRNGKeyArray, x: Record, snr_db: ArrayLike) -> Record:
     """Complex white noise. SNR is the pulse's power while on, over that of the whole band."""
-    return x + 10 ** (-jnp.asarray(snr_db) / 20) * jax.random.normal(key, x.shape, jnp.complex64)
+    # Drawn straight into complex numbers, the noise would not be vectorised.
+    parts = [jax.random.normal(own, x.shape) / 2**0.5 for own in jax.random.split(key)]
+    return x + 10 ** (-jnp.asarray(snr_db) / 20) * jax.lax.complex(*stored(parts))
 
 
 def multipath(key: PRNGKeyArray, x: Record, sample_rate_hz: float) -> Record:

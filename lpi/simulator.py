@@ -16,10 +16,10 @@ from lpi.waveforms import (
     NINE,
     NINETEEN,
     POLYPHASE,
-    POWER,
     SWEPT,
     Waveform,
     is_one_of,
+    phasor,
     render,
 )
 from trisl_jax.draws import Draws
@@ -40,7 +40,7 @@ def _assemble(
     return Waveform(
         kind=kind,
         sweep=sweep * is_one_of(kind, *SWEPT) / jnp.where(hopped, 8, 1),
-        law=POWER,
+        law=None,
         shape=jnp.where(is_one_of(kind, "NLFM"), 2.0, 1.0),
         hops=jnp.where(hopped, hops, 1),
         tones=jnp.pad(tones, (0, MAX_HOPS - len(tones))) * hopped,
@@ -123,7 +123,7 @@ def simulate_pulse(
     """One noisy record of class `NINETEEN[kind]`. `kind` and `snr_db` may be traced."""
     keys, kind = jax.random.split(key, 3), jnp.asarray(kind)
     waveform = fixed_waveform(kind) if fixed else varied_waveform(keys[0], kind)
-    x = render(waveform, SAMPLES) * jnp.exp(2j * jnp.pi * jax.random.uniform(keys[1]))
+    x = render(waveform, SAMPLES) * phasor(jax.random.uniform(keys[1]))
     if channel:
         return channels.through_channel(keys[2], x, snr_db, SAMPLE_RATE_HZ)
     return channels.add_noise(keys[2], x, snr_db)

@@ -26,7 +26,7 @@ from trisl_jax.evaluation.sweep import simulate_chunks
 from trisl_jax.files import PathLike
 from trisl_jax.folders import Part
 from trisl_jax.training import loop, saved, settings
-from trisl_jax.training.examples import open_examples
+from trisl_jax.training.examples import SIMULATED, open_examples
 from trisl_jax.training.labels import Sampler, balanced_names, number_labels
 from trisl_jax.training.saved import Model
 from trisl_jax.training.step import Batch
@@ -145,7 +145,7 @@ def prepare(config: Mapping[str, Any], pulses: Iterable[Pulse], source: str) -> 
 
 
 def fit_network(
-    model: Model, images: np.ndarray, labels: np.ndarray, workdir: Path, digest: str = ""
+    model: Model, images: np.ndarray, labels: np.ndarray, workdir: Path, **identity: Any
 ) -> Model:
     """Adds the network of the `lpi_net` recipe."""
     config, sampler = model.config, Sampler(labels, np.arange(len(labels)))
@@ -155,7 +155,7 @@ def fit_network(
         return {name: {"x": images[rows], "label": labels[rows]} for name, rows in drawn.items()}
 
     network = image_networks.build_network(config, len(model.classes))
-    variables = loop.train_network(network, batches, config, workdir, data_digest=digest)
+    variables = loop.train_network(network, batches, config, workdir, **identity)
     fitted = {**model.fitted, "calibrated": False}
     return model._replace(fitted=fitted, arrays={"network": variables})
 
@@ -207,7 +207,7 @@ def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> M
         return saved.finish(_train_waveforms(config, workdir), workdir)
     if "svm" in config and hosts.count() > 1:
         raise UserError("One SVM is fitted on one host. Leave out the flags for several hosts.")
-    simulated = training_pulses(config), "config.data"
+    simulated = training_pulses(config), SIMULATED
     pulses, source = simulated if data is None else open_data(data, **options)
     digest = hashlib.sha256()
 
@@ -216,9 +216,10 @@ def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> M
         return pulse
 
     model, features, labels, recordings = prepare(config, map(fingerprinted, pulses), source)
+    identity = {"data": digest.hexdigest(), "simulated": data is None}
     if "svm" not in config:
-        model = fit_network(model, features, labels, workdir, digest.hexdigest())
+        model = fit_network(model, features, labels, workdir, **identity)
     else:
-        training_claim(workdir, config, data=digest.hexdigest(), encoder=saved.digest(model)).make()
+        training_claim(workdir, config, **identity, encoder=saved.digest(model)).make()
         model = fit_svm(model, features, labels, recordings)
     return saved.finish(model, workdir)

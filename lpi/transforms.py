@@ -16,10 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, Inexact, Int
 
-from trisl_jax.batching import for_each, on_cpu, spread
+from trisl_jax.batching import for_each, on_cpu, spread, stored
 
 Signals = Inexact[ArrayLike, "... samples"]
 Plane = Complex[Array, "... frequency time"]
+Length = int | Int[Array, ""]
 Band = tuple[float, float]
 """The lowest and the highest frequency, in cycles per sample."""
 
@@ -33,7 +34,6 @@ _INSIDE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices":
 
 
 class _Grid(NamedTuple):
-    window_length: int
     n_fft: int
     hop: int
     squeezes: int
@@ -55,8 +55,24 @@ def window(window_length: int) -> Float[np.ndarray, " window_length"]:
     return np.exp(-0.5 * (offsets * _DEVIATIONS / window_length) ** 2)
 
 
-def _fft_size(window_length: int, n_fft: int | None, hop: int) -> int:
-    n_fft = max(256, window_length) if n_fft is None else n_fft
+def _tapers(window_length: Length, n_fft: int) -> Float[Array, "2 n_fft"]:
+    """`window` and its derivative, divided by `n_fft`, with the centre first."""
+    offsets = np.fft.ifftshift(np.arange(n_fft) - n_fft // 2)
+    inside = (offsets >= -(window_length // 2)) & (offsets < window_length - window_length // 2)
+    curvature = (_DEVIATIONS / window_length) ** 2
+    taper = jnp.exp(-0.5 * curvature * offsets**2) * inside / n_fft
+    taper = jnp.where((window_length >= 1) & (window_length <= n_fft), taper, jnp.nan)
+    return stored(jnp.stack([taper, -curvature * offsets * taper]))
+
+
+def _fft_size(window_length: Length, n_fft: int | None, hop: int) -> int:
+    if isinstance(window_length, jax.core.Tracer):
+        if n_fft is None or hop < 1:
+            raise ValueError(
+                "Need hop > 0, and with a traced window_length an n_fft that holds it."
+            )
+        return n_fft
+    n_fft = max(256, int(window_length)) if n_fft is None else n_fft
     if not 1 <= window_length <= n_fft or hop < 1:
         raise ValueError(
             f"Need 1 <= window_length <= n_fft and hop > 0, not {window_length=}, {n_fft=}, {hop=}."
@@ -82,11 +98,9 @@ def axes(
     return cycles * sample_rate_hz, np.arange(0, np.shape(x)[-1], hop) / sample_rate_hz
 
 
-def _spectra(x: Array, tapers: np.ndarray, grid: _Grid) -> list[Complex[Array, "time frequency"]]:
+def _spectra(x: Array, tapers: Array, grid: _Grid) -> list[Complex[Array, "time frequency"]]:
     """Equation 2 under each taper, for every whole frame of `x`. Rows are in the FFT's order."""
-    n_fft, length = grid.n_fft, tapers.shape[1]
-    lead = n_fft // 2 - length // 2
-    tapers = np.pad(tapers / n_fft, ((0, 0), (lead, n_fft - length - lead))).astype(np.float32)
+    n_fft = grid.n_fft
     starts = np.arange(0, len(x) - n_fft + 1, grid.hop)
     # The later half of a frame goes first, which puts the origin of phase at its centre.
     if n_fft % 2:
@@ -94,10 +108,9 @@ def _spectra(x: Array, tapers: np.ndarray, grid: _Grid) -> list[Complex[Array, "
     else:
         halves = (starts[:, None] + [n_fft // 2, 0]).ravel()
         frames = jax.vmap(lambda t: jax.lax.dynamic_slice_in_dim(x, t, n_fft // 2))(halves)
-    # Fused with the product, the copy would not be vectorised.
-    frames = jax.lax.optimization_barrier(frames).reshape(-1, n_fft)
+    frames = frames.reshape(-1, n_fft)
     fft = jnp.fft.fft if jnp.iscomplexobj(x) else jnp.fft.rfft
-    return [fft(frames * np.fft.ifftshift(taper)[None]) for taper in tapers]
+    return [fft(frames * taper[None].astype(x.real.dtype)) for taper in tapers]
 
 
 def _frequency_map(
@@ -115,15 +128,14 @@ def _frequency_map(
 
 
 @functools.partial(jax.jit, static_argnames="grid")
-def _tile(x: Array, grid: _Grid) -> Plane:
+def _tile(x: Array, window_length: Length, grid: _Grid) -> Plane:
     """The columns whose frames lie wholly within `x`."""
-    taper, is_complex = window(grid.window_length), jnp.iscomplexobj(x)
+    tapers, is_complex = _tapers(window_length, grid.n_fft), jnp.iscomplexobj(x)
     if grid.squeezes:
-        slope = -(np.arange(len(taper)) - len(taper) // 2) * (_DEVIATIONS / len(taper)) ** 2 * taper
         # At unit scale the squared magnitudes neither overflow nor vanish. A power of two is exact.
         peak = jax.lax.stop_gradient(jnp.abs(x).max())
         unit = jnp.ldexp(jnp.ones_like(peak), jnp.clip(jnp.frexp(peak)[1], -120, 120))
-        plain, sloped = _spectra(x * (1 / unit), np.stack([taper, slope]), grid)
+        plain, sloped = _spectra(x * (1 / unit), tapers, grid)
         step = _frequency_map(plain, sloped, grid.n_fft, wraps=is_complex)
         columns, rows = step.shape
         step = (step + rows * jnp.arange(columns)[:, None]).ravel()
@@ -132,29 +144,33 @@ def _tile(x: Array, grid: _Grid) -> Plane:
         moved = jnp.zeros(plain.size, plain.dtype).at[target].add(plain.ravel(), **_INSIDE)
         plane = unit * moved.reshape(columns, rows)
     else:
-        (plane,) = _spectra(x, taper[None], grid)
+        (plane,) = _spectra(x, tapers[:1], grid)
     return (jnp.fft.fftshift(plane, axes=1) if is_complex else plane)[:, grid.first : grid.stop].T
 
 
-def _traced(x: Array, grid: _Grid, columns: int) -> Plane:
+def _traced(x: Array, window_length: Length, grid: _Grid, columns: int) -> Plane:
     """The tiles of one signal, as a loop inside the compiled program."""
     tiles = -(-columns // grid.most_columns)
     span, x = -(-columns // tiles), jnp.pad(x, (grid.n_fft // 2, grid.n_fft))
     if tiles == 1:
-        return _tile(x[: grid.samples(span)], grid)
+        return _tile(x[: grid.samples(span)], window_length, grid)
 
     def add(number: Array, plane: Array) -> Array:
         start = jnp.minimum(number * span, columns - span)
         part = jax.lax.dynamic_slice_in_dim(x, start * grid.hop, grid.samples(span))
-        return jax.lax.dynamic_update_slice_in_dim(plane, _tile(part, grid), start, axis=1)
+        return jax.lax.dynamic_update_slice_in_dim(
+            plane, _tile(part, window_length, grid), start, axis=1
+        )
 
     empty = jnp.zeros((grid.stop - grid.first, columns), jnp.result_type(x, 1j))
     return jax.lax.fori_loop(0, tiles, add, empty)
 
 
 @functools.partial(jax.jit, static_argnames=("grid", "columns"))
-def _in_one_program(x: Array, grid: _Grid, columns: int) -> Plane:
-    planes = for_each(lambda signal: _traced(signal, grid, columns), x.reshape(-1, x.shape[-1]))
+def _in_one_program(x: Array, window_length: Length, grid: _Grid, columns: int) -> Plane:
+    planes = for_each(
+        lambda signal: _traced(signal, window_length, grid, columns), x.reshape(-1, x.shape[-1])
+    )
     return planes.reshape(*x.shape[:-1], *planes.shape[1:])
 
 
@@ -164,7 +180,7 @@ def _probe() -> int:
     return 0
 
 
-def _on_all_cores(x: np.ndarray, grid: _Grid, columns: int) -> Plane:
+def _on_all_cores(x: np.ndarray, window_length: Length, grid: _Grid, columns: int) -> Plane:
     """The tiles as separate calls. They have a few sizes, whatever the signals' lengths."""
     signals = x.reshape(-1, x.shape[-1])
     span = min(grid.most_columns, max(1 << (columns - 1).bit_length(), 16))
@@ -176,7 +192,7 @@ def _on_all_cores(x: np.ndarray, grid: _Grid, columns: int) -> Plane:
 
     def fill(place: tuple[int, int]) -> None:
         row, start = place
-        tile = _tile(padded[row, start * grid.hop :][: grid.samples(span)], grid)
+        tile = _tile(padded[row, start * grid.hop :][: grid.samples(span)], window_length, grid)
         planes[row, :, start : start + span] = np.asarray(tile)[:, : columns - start]
 
     list(spread(fill, itertools.product(range(len(signals)), range(0, columns, span))))
@@ -186,7 +202,7 @@ def _on_all_cores(x: np.ndarray, grid: _Grid, columns: int) -> Plane:
 def msst(
     x: Signals,
     *,
-    window_length: int = 128,
+    window_length: Length = 128,
     n_fft: int | None = None,
     hop: int = 1,
     squeezes: int = 4,
@@ -196,26 +212,28 @@ def msst(
 
     `n_fft` is 256 by default, or the window's length if that is more. A long signal goes in
     tiles, so only the result takes memory, and with `band` only the rows within it.
+
+    `window_length` may be traced, as under `vmap`. Then give `n_fft`: a longer window gives NaN.
     """
     n_fft, shape = _fft_size(window_length, n_fft, hop), np.shape(x)
     if squeezes < 0 or not shape or shape[-1] == 0:
         raise ValueError(f"Need samples and squeezes >= 0, not shape {shape} and {squeezes=}.")
     x = x if isinstance(x, np.ndarray) else jnp.asarray(x)
-    grid = _Grid(window_length, n_fft, hop, squeezes, *_rows(n_fft, np.iscomplexobj(x), band)[:2])
+    grid = _Grid(n_fft, hop, squeezes, *_rows(n_fft, np.iscomplexobj(x), band)[:2])
     columns = -(-shape[-1] // hop)
     dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(x.dtype, jnp.float32))
     # Many small planes would spend more time on their calls than in them.
     is_worth_calls = len(shape) == 1 or 32 * columns * n_fft >= _CPU_TILE
-    is_traced = any(isinstance(value, jax.core.Tracer) for value in (x, _probe()))
+    is_traced = any(isinstance(value, jax.core.Tracer) for value in (x, window_length, _probe()))
     if on_cpu() and is_worth_calls and not is_traced:
-        return _on_all_cores(np.asarray(x, dtype), grid, columns)
-    return _in_one_program(x.astype(dtype), grid, columns)
+        return _on_all_cores(np.asarray(x, dtype), window_length, grid, columns)
+    return _in_one_program(x.astype(dtype), window_length, grid, columns)
 
 
 def stft(
     x: Signals,
     *,
-    window_length: int = 128,
+    window_length: Length = 128,
     n_fft: int | None = None,
     hop: int = 1,
     band: Band | None = None,

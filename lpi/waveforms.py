@@ -4,12 +4,15 @@ Times are shares of the record, and frequencies are cycles per record, so a desc
 at any sample rate.
 """
 
+import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Complex, Float, Int
 
 from lpi import codes
+from trisl_jax.batching import stored
 
 NINE = ("CW", "LFM", "NLFM", "4FSK", "BPSK", "QPSK", "BPSK/LFM", "FSK/LFM", "FSK/BPSK")
 POLYPHASE = ("Frank", "P1", "P2", "P3", "P4")
@@ -32,7 +35,8 @@ class Waveform(NamedTuple):
     carrier: ArrayLike
     sweep: ArrayLike
     """The rise in frequency over each hop."""
-    law: ArrayLike
+    law: ArrayLike | None
+    """None stands for the benchmark's `POWER` of 1 or 2, which is far quicker alone."""
     shape: ArrayLike
     """The law's exponent, steepness or number of cycles."""
     hops: ArrayLike
@@ -53,8 +57,10 @@ def is_one_of(kind: Int[Array, ""], *names: str) -> Bool[Array, ""]:
     return jnp.array([name in names for name in NINETEEN])[kind]
 
 
-def _law(v: Float[Array, " n"], law: ArrayLike, shape: ArrayLike) -> Float[Array, " n"]:
+def _law(v: Float[Array, " n"], law: ArrayLike | None, shape: ArrayLike) -> Float[Array, " n"]:
     """Frequency from 0 to 1, against time from 0 to 1. A negative power runs from the end."""
+    if law is None:
+        return jnp.where(shape == 2, v * v, v)
     cycle = v * shape % 1
     steep = jnp.minimum(jnp.abs(shape), 1.5)
     laws = [
@@ -73,17 +79,27 @@ def pulse_time(waveform: Waveform, samples: int) -> tuple[Array, Array]:
     return jnp.clip(u, 0, 1 - 1e-6), (u >= 0) & (u < 1)
 
 
+def phasor(turns: Float[Array, "..."]) -> Complex[Array, "..."]:
+    """exp(2πi · turns), to the precision of float32. XLA does not vectorise a sine on a CPU."""
+    half = jnp.pi * (turns - jnp.round(turns))
+    cosine, sine = (
+        functools.reduce(lambda tail, n: 1 - tail * half**2 / (n * (n - 1)), range(top, 1, -2), 1.0)
+        for top in (12, 13)
+    )
+    return jax.lax.complex(*stored((cosine**2 - (half * sine) ** 2, 2 * cosine * half * sine)))
+
+
 def render(waveform: Waveform, samples: int) -> Complex[Array, " samples"]:
     """The record, of unit amplitude while the pulse is on and zero elsewhere."""
     w = waveform
     u, on = pulse_time(w, samples)
-    hop, v = (u * w.hops).astype(int), u * w.hops % 1
-    frequency = w.carrier + w.tones[hop] + w.sweep * _law(v, w.law, w.shape)
-    cycles = jnp.cumsum(frequency / samples)
+    hop = (u * w.hops).astype(int)
+    v = u * w.hops - hop
+    # Fused with the lookups, the arithmetic would not be vectorised.
+    at, place = stored((hop, (v * w.chips).astype(int)))
+    tone, jump, chip = stored((w.tones[at], w.jumps[at], w.code[place]))
+    cycles = jnp.cumsum((w.carrier + tone + w.sweep * _law(v, w.law, w.shape)) / samples)
     polytime = codes.polytime(u, jnp.asarray(w.segments), jnp.asarray(w.product))
-    code = jnp.where(
-        is_one_of(w.kind, *POLYTIME),
-        polytime[jnp.maximum(w.kind - NINETEEN.index("T1"), 0)],
-        w.code[(v * w.chips).astype(int)],
-    )
-    return on * jnp.exp(1j * (2 * jnp.pi * (cycles % 1) + w.jumps[hop] + code))
+    code = jnp.select([is_one_of(w.kind, name) for name in POLYTIME], list(polytime), chip)
+    turns = cycles - jnp.floor(cycles) + (jump + code) / (2 * jnp.pi)
+    return on * phasor(stored(turns))

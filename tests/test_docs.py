@@ -1,25 +1,44 @@
 import re
 from pathlib import Path
 
+import matplotlib
 import pytest
 
 from trisl_jax.launch import arguments
 from trisl_jax.training.method import build_method
 
 ROOT = Path(__file__).parents[1]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)
-PAGES = "\n".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+PAGES = {
+    page: page.read_text("utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+}
+EXAMPLES = {
+    f"{page.stem}-{number}": example
+    for page, text in PAGES.items()
+    for number, example in enumerate(re.findall(r"```python\n(.*?)```", text, re.S))
+}
+COMMANDS = re.findall(r"^trisl ((?:pdw|lpi|reproduce) [^#\n]*)", "\n".join(PAGES.values()), re.M)
 
 
-@pytest.mark.parametrize("number", range(3))
-def test_the_python_examples_run(number):
-    exec(EXAMPLES[number], names := {})
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_python_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    exec(EXAMPLES[name], names := {})
     if "get_config" in names:
         config = names["get_config"]().to_dict()
         terms = build_method(config["views"], config["losses"]).terms
         assert set(terms) == {"alignment", "timestamp", "supcon", "cross_entropy"}
 
 
-@pytest.mark.parametrize("line", re.findall(r"^trisl ((?:pdw|lpi) [^#\n]*)", PAGES, re.M))
+@pytest.mark.parametrize("line", COMMANDS)
 def test_the_command_lines_parse(line):
-    assert arguments.parse(line.split()).verb == line.split()[1]
+    assert arguments.parse(line.split()).verb in line.split()[:2]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
+        target = (page.parent / file).resolve() if file else page
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
+        assert not anchor or anchor in [title.lower().replace(" ", "-") for title in headings]

@@ -39,7 +39,7 @@ def launch(*arguments, devices=2):
 
 @pytest.fixture
 def pair(tmp_path, monkeypatch):
-    """Starts a command on two hosts. The second has a workdir of its own, as without a shared disk."""
+    """Starts a command on two hosts. Each has its own workdir, as without a shared disk."""
     monkeypatch.chdir(tmp_path)
     started = []
 

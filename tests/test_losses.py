@@ -58,3 +58,32 @@ def test_cross_entropy_averages_over_the_labelled():
     expected = -(log_softmax(logits[0])[2] + log_softmax(logits[2])[0]) / 2
     found = losses.cross_entropy(jnp.array(logits), jnp.array([2, -1, 0]))
     assert found == pytest.approx(expected, rel=1e-5)
+
+
+def cosines(a, b):
+    return [[x @ y / np.linalg.norm(x) / np.linalg.norm(y) for y in b] for x in a]
+
+
+def test_the_printed_equations_equal_a_loop():
+    a, b = np.random.default_rng(0).normal(size=(2, 6, 4))
+    odds = np.exp(np.array(cosines(a, b)) / 0.6)
+    expected = np.mean([-np.log(row[i] / np.delete(row, i).sum()) for i, row in enumerate(odds)])
+    assert losses.printed_nt_xent(a, b, temperature=0.6) == pytest.approx(expected, rel=1e-5)
+
+    # The fifth has no classmate, and the sixth no label.
+    odds, labels = np.exp(np.array(cosines(a, a)) / 0.6), np.array([0, 0, 1, 1, 2, -1])
+    each = [-np.log(odds[i, i ^ 1] / odds[i, :5][labels[:5] != labels[i]].sum()) for i in range(4)]
+    assert losses.printed_supcon(a, labels, temperature=0.6) == pytest.approx(np.mean(each), 1e-5)
+
+
+def test_byol_and_moco_equal_a_loop_and_pass_no_gradient_to_their_targets():
+    a, b, queue = np.random.default_rng(0).normal(size=(3, 6, 4))
+    own = np.diag(cosines(a, b))
+    assert losses.byol(a, b) == pytest.approx(np.mean(2 - 2 * own), rel=1e-5)
+    queue[4:] = 0
+    below = np.exp(own / 0.2) + np.exp(np.array(cosines(a, queue[:4])) / 0.2).sum(axis=1)
+    expected = np.mean(np.log(below) - own / 0.2)
+    assert losses.moco(a, b, queue, temperature=0.2) == pytest.approx(expected, rel=1e-5)
+    for loss in (losses.byol, lambda a, b: losses.moco(a, b, queue, temperature=0.2)):
+        online, target = jax.grad(loss, (0, 1))(a, b)
+        assert (online.any(), target.any()) == (True, False)

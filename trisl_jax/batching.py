@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
@@ -30,6 +31,18 @@ def cores() -> int:
 def for_each(fn: Callable[[Any], Any], xs: PyTree) -> PyTree:
     """`vmap(fn)(xs)`, but one example at a time on a CPU, so that its work stays in cache."""
     return jax.lax.map(fn, xs) if on_cpu() else jax.vmap(fn)(xs)
+
+
+def stored(values: PyTree) -> PyTree:
+    """The same values, which a CPU must now write to memory before anything reads them.
+
+    XLA fuses a lookup or a complex number with the arithmetic around it, and then vectorises none
+    of it. It drops an optimisation barrier before that, but it never fuses across a conditional.
+    """
+    if not on_cpu():
+        return values
+    is_opaque = jax.lax.optimization_barrier(True)
+    return jax.lax.cond(is_opaque, lambda v: v, lambda v: jax.tree.map(jnp.zeros_like, v), values)
 
 
 def _lanes() -> list[Any]:

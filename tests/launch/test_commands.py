@@ -37,12 +37,13 @@ def test_help_is_everywhere_and_imports_no_jax():
     script = (
         "import sys; from trisl_jax.launch.main import run\n"
         "for verb in ('simulate', 'train', 'sweep', 'predict'): run(['lpi', verb, '--help'])\n"
-        "run(['--help']); run(['demo', '-h']); assert 'jax' not in sys.modules"
+        "run(['--help']); run(['demo', '-h']); run(['reproduce', '-h'])\n"
+        "assert 'jax' not in sys.modules"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert done.stdout.count("Example: trisl") == 6
+    assert done.stdout.count("Example: trisl") == 7
 
 
 def test_a_researchers_own_view_and_loss_from_training_to_prediction(trisl):

@@ -76,6 +76,45 @@ def test_vmap_equals_batching_and_silence_stays_silent():
     assert not mapped[1].any()
 
 
+@pytest.mark.parametrize("is_complex", [True, False])
+def test_tiles_and_a_band_change_nothing(monkeypatch, is_complex):
+    x, options = noise((2, 301), is_complex), {"window_length": 32, "n_fft": 32, "hop": 2}
+    whole = np.stack([msst_loop(row, 32, 2)[:, ::2] for row in x])
+    monkeypatch.setattr("lpi.transforms._CPU_TILE", 32 * 40)
+    inside = np.isin(*(lpi.axes(x, 1.0, n_fft=32, band=band)[0] for band in (None, (0.1, 0.25))))
+    assert inside.sum() == 5
+
+    def banded(x):
+        return lpi.msst(x, squeezes=2, band=(0.1, 0.25), **options)
+
+    # Eagerly, traced, and traced with the signal as a constant.
+    for plane in (banded(x), jax.jit(banded)(x), jax.jit(lambda: banded(x))()):
+        assert np.mean(np.abs(plane - whole[:, inside]) < 1e-5) > 0.995
+    with pytest.raises(ValueError, match="cycles per sample"):
+        lpi.msst(x, band=(1e6, 2e6))
+
+
+def test_many_lengths_compile_a_few_times():
+    before = lpi.transforms._tile._cache_size()
+    for samples in range(300, 9000, 290):
+        assert lpi.msst(np.ones(samples), window_length=7, n_fft=128).shape == (65, samples)
+    assert lpi.transforms._tile._cache_size() - before == 4
+
+
+def test_the_gradient_is_finite_on_silence_and_right_for_the_sum():
+    x = noise((50,), True) * (np.arange(50) > 40)
+    gradient = jax.grad(lambda x: lpi.msst(x, window_length=8, n_fft=8).sum().real)(x)
+    np.testing.assert_allclose(gradient, 1, atol=1e-4)
+
+
+def test_the_window_length_can_be_mapped():
+    x, lengths = noise((50,), True), np.array([9, 32, 33])
+    mapped = jax.vmap(lambda length: lpi.stft(x, window_length=length, n_fft=32))(lengths)
+    for plane, length in zip(mapped, lengths[:2], strict=False):
+        np.testing.assert_allclose(plane, lpi.stft(x, window_length=length, n_fft=32), atol=1e-6)
+    assert np.isnan(mapped[2]).all()
+
+
 def test_a_window_longer_than_the_fft_is_refused():
     with pytest.raises(ValueError, match="window_length=65"):
         lpi.stft(np.ones(99), window_length=65, n_fft=64)

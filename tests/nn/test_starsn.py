@@ -1,5 +1,3 @@
-import math
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +5,7 @@ import pytest
 import pywt
 
 from trisl_jax.nn import STARSN, Classifier, Shrinkage, soft_threshold
+from trisl_jax.nn.size import network_size
 
 KEY = jax.random.key(0)
 
@@ -32,13 +31,6 @@ def test_the_embedding_is_128_wide(pulses):
 
 
 def test_size_is_within_15_percent_of_the_papers():
-    network, x = Classifier(STARSN(), 6), jnp.ones((1, 4000, 3))
-    variables = jax.eval_shape(network.init, KEY, x)
-    parameters = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
-    multiply_adds = sum(
-        eq.outvars[0].aval.size * math.prod(eq.invars[1].aval.shape[:-1])
-        for eq in jax.make_jaxpr(network.apply)(variables, x).eqns
-        if eq.primitive.name in ("conv_general_dilated", "dot_general")
-    )
+    parameters, multiply_adds = network_size(Classifier(STARSN(), 6), (4000, 3))
     assert parameters == pytest.approx(58_189, rel=0.15)
     assert multiply_adds == pytest.approx(52.6e6, rel=0.15)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.signal
 
 from trisl_jax import configs, pdw
 from trisl_jax.errors import UserError
@@ -166,3 +167,11 @@ def test_the_default_recipe_learns_a_users_classes_and_calibrates(tmp_path):
     records = pdw.predict([emitter(kinds, missing=0.4, seed=99) for kinds in tests], model)
     assert [record["label"] for record in records] == ["steady", "agile", "unknown"]
     assert records[0]["calibrated"]
+
+
+def test_the_periodogram_equals_scipys():
+    rng = np.random.default_rng(0)
+    at, rates = np.sort(rng.choice(400, 150, replace=False)), np.geomspace(0.01, 1.8, 200)
+    values = np.sin(0.3 * at) + rng.normal(size=150)
+    expected = scipy.signal.lombscargle(at, values, rates)
+    np.testing.assert_allclose(pdw.measurements.periodogram(at, values, rates), expected, atol=5e-3)

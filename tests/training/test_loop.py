@@ -71,6 +71,28 @@ def test_a_run_killed_again_and_again_ends_as_one_left_alone(tmp_path):
     assert lines[-1]["loss"] < lines[0]["loss"]
 
 
+def test_tensorboard_gets_what_the_log_gets_and_is_no_part_of_the_runs_identity(tmp_path):
+    from tensorboardX.proto.event_pb2 import Event
+
+    train_network(Line(), batches, CONFIG | {"tensorboard": True}, tmp_path)
+    (file,) = (tmp_path / "tensorboard").iterdir()
+    data, found = file.read_bytes(), []
+    while data:  # A record is its length, a checksum, the event and another checksum.
+        length = int.from_bytes(data[:8], "little")
+        event, data = Event.FromString(data[12 : 12 + length]), data[16 + length :]
+        found += [(event.step, v.simple_value) for v in event.summary.value if v.tag == "loss"]
+    assert found == [(line["step"], line["loss"]) for line in logged(tmp_path)]
+    train_network(Line(), batches, CONFIG, tmp_path)
+
+
+def test_only_simulated_data_may_differ_in_its_digest(tmp_path):
+    short = CONFIG | {"steps": 2}
+    for digest in ("on a CPU", "on a GPU"):
+        train_network(Line(), batches, short, tmp_path, data=digest, simulated=True)
+    with pytest.raises(UserError, match=r"different run.*data"):
+        train_network(Line(), batches, short, tmp_path, data="a file")
+
+
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     config = CONFIG | {"losses": CONFIG["losses"] | {"mine": {"fn": blows_up}}}
     with pytest.raises(UserError, match=r"step 15.*mine.*step 10 is kept"):
@@ -85,7 +107,7 @@ def test_a_workdir_that_holds_another_run_is_left_as_it_is(tmp_path):
     with pytest.raises(UserError, match=r"different run.*config\.seed"):
         train_network(Line(), batches, CONFIG | {"steps": 2, "seed": 1}, tmp_path)
     with pytest.raises(UserError, match=r"different run.*data"):
-        train_network(Line(), batches, CONFIG | {"steps": 2}, tmp_path, data_digest="other")
+        train_network(Line(), batches, CONFIG | {"steps": 2}, tmp_path, data="other")
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from trisl_jax import hosts, progress
-from trisl_jax.batching import batched, padded_rows, spread
+from trisl_jax.batching import batched, for_each, padded_rows, spread
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import metrics
 from trisl_jax.evaluation.decisions import Decisions
@@ -103,7 +103,7 @@ def _simulate(
         own = jax.random.fold_in(key, row)
         return jax.vmap(lambda condition: simulate(own, label, **condition))(conditions)
 
-    return jax.vmap(one, out_axes=1)(rows, labels)
+    return for_each(lambda example: one(*example), (rows, labels)).swapaxes(0, 1)
 
 
 def simulate_chunks(

@@ -110,15 +110,23 @@ def _dwell(values: Values, place: Places, levels: Values) -> float | None:
     return round(float(np.median(dwells))) if len(dwells) else None
 
 
+def periodogram(at: Places, values: Values, rates: np.ndarray) -> np.ndarray:
+    """Lomb and Scargle's. Importing SciPy's would double the time of a whole `predict`."""
+    angles = (rates[:, None] * at).astype(np.float32)
+    turns = np.cos(angles) + 1j * np.sin(angles)
+    doubled = np.sum(turns**2, axis=1, dtype=complex)
+    fitted, overlap = turns @ values * np.exp(-0.5j * np.angle(doubled)), np.abs(doubled)
+    count = len(at)
+    return fitted.real**2 / (count + overlap) + fitted.imag**2 / np.maximum(count - overlap, 1e-3)
+
+
 def _period(values: Values, place: Places) -> float | None:
     """The period of the sinusoid that fits best, over stretches whose places are known."""
-    from scipy.signal import lombscargle  # Slow to import, and only some kinds have a period.
-
     periods, power = np.geomspace(3.5, 600, 1500), np.zeros(1500)
     for rows in np.split(np.arange(len(place)), np.flatnonzero(np.diff(place) >= _APART) + 1):
         if len(rows) >= 12 and np.ptp(values[rows]) > 0:
             at = place[rows] - place[rows[0]]
-            power += lombscargle(at, values[rows] - values.mean(), 2 * np.pi / periods)
+            power += periodogram(at, values[rows] - values.mean(), 2 * np.pi / periods)
     return round(float(periods[power.argmax()]), 1) if power.any() else None
 
 

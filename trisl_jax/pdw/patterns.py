@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Scalar
 
+from trisl_jax.batching import stored
 from trisl_jax.draws import Draws
 
 KINDS = ("constant", "stagger", "dwell_switch", "jitter", "periodic", "sliding", "hopping")
@@ -61,6 +62,12 @@ def draw_pattern(key: PRNGKeyArray, kind: Array, low: ArrayLike, high: ArrayLike
     )
 
 
+def _wrapped(count: Array, period: Array) -> Array:
+    """count % period for whole numbers. XLA does not vectorise a remainder on a CPU."""
+    rest = count - period * jnp.floor(count / period)
+    return jnp.where(rest < 0, rest + period, jnp.where(rest >= period, rest - period, rest))
+
+
 def render(key: PRNGKeyArray, pattern: Pattern, pulses: int) -> Float[Array, " pulses"]:
     """The pattern's exact values, from a random phase."""
     kind, period = pattern.kind, pattern.period
@@ -69,12 +76,13 @@ def render(key: PRNGKeyArray, pattern: Pattern, pulses: int) -> Float[Array, " p
 
     dwells = jnp.where(kind == DWELL_SWITCH, pattern.dwells, 1)
     ends = jnp.cumsum(jnp.where(jnp.arange(MAX_LEVELS) < pattern.used, dwells, 0))
-    in_cycle = (pulse + (phase * ends[-1]).astype(int)) % ends[-1]
-    turn = jnp.sum(in_cycle[None, :] >= ends[:, None], axis=0)
-    level = pattern.levels[jnp.where(kind == HOPPING, (random * pattern.used).astype(int), turn)]
+    in_cycle = _wrapped(pulse + jnp.floor(phase * ends[-1]), ends[-1])
+    turn = sum(in_cycle >= end for end in ends.astype(float))
+    turn = jnp.where(kind == HOPPING, (random * pattern.used).astype(int), turn)
+    level = stored(pattern.levels[stored(turn)])
 
     sine = jnp.sin(2 * jnp.pi * (pulse / period + phase))
-    ramp = 2 * ((pulse + jnp.floor(phase * period)) % period) / (period - 1) - 1
+    ramp = 2 * (_wrapped(pulse + jnp.floor(phase * period), period)) / (period - 1) - 1
     swing = jnp.select(
         [kind == JITTER, kind == PERIODIC, kind == SLIDING], [2 * random - 1, sine, ramp]
     )

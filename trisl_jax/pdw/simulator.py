@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
+from trisl_jax.batching import stored
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.pdw import impairments, patterns
@@ -62,7 +63,7 @@ def emit(
     )
     error = jax.random.uniform(error_key, (3, pulses), minval=-1)
     pri, pw = pri * (1 + scene.pri_error * error[0]), pw * (1 + scene.pw_error * error[2])
-    return jnp.stack([pri, rf + scene.rf_error_mhz * error[1], pw], axis=-1)
+    return stored(jnp.stack(stored([pri, rf + scene.rf_error_mhz * error[1], pw]), axis=-1))
 
 
 def simulate_train(

@@ -22,7 +22,7 @@ from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import PulseTrain
 from trisl_jax.pdw.windows import padded
 from trisl_jax.training import loop, saved, settings
-from trisl_jax.training.examples import open_examples
+from trisl_jax.training.examples import SIMULATED, open_examples
 from trisl_jax.training.labels import Sampler
 from trisl_jax.training.saved import Model
 from trisl_jax.training.step import Batch
@@ -154,7 +154,8 @@ def _train_classifier(
         fitted |= {"pulses": pulses, **_normalisation(corpus, rows)}
     network = recogniser.build_network(config, len(corpus.classes))
     batches = _batches(config, corpus, rows, fitted)
-    variables = loop.train_network(network, batches, config, workdir, data_digest=corpus.digest())
+    identity: dict[str, Any] = {"data": corpus.digest(), "simulated": source == SIMULATED}
+    variables = loop.train_network(network, batches, config, workdir, **identity)
     model = Model(config, corpus.classes, fitted, {"network": variables})
     return _calibrate(model, corpus, held) if held.any() else model
 
@@ -195,7 +196,7 @@ def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> M
     trains: Iterable[PulseTrain]
     if data is None:
         sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
-        trains, source = simulated_trains(config, "train", **sizes, part=hosts.share), "config.data"
+        trains, source = simulated_trains(config, "train", **sizes, part=hosts.share), SIMULATED
     else:
         trains, source = open_data(data, **options)
     return saved.finish(_train_classifier(config, workdir, trains, source), workdir)

@@ -37,6 +37,8 @@ class DataSet(NamedTuple):
     overrides: Overrides
     in_test: Overrides = NONE
     """Changes to the test data alone."""
+    is_papers: bool = False
+    """Whether the paper's figures are for such data."""
 
 
 class Column(NamedTuple):
@@ -66,6 +68,11 @@ class Table(NamedTuple):
     by_class: bool = False
     confusions: bool = False
 
+    def theirs(self, method: str, data: str) -> tuple[float | None, ...]:
+        """The paper's figure for each column of one of our rows, where it has one."""
+        is_papers = any(own.is_papers for own in self.sets if own.name == data)
+        return (is_papers and self.published.get(method)) or (None,) * len(self.columns)
+
     def rows_of(self, data: DataSet) -> list[Method]:
         return [m for m in self.methods if data.overrides["data.fixed"] or not m.fixed_only]
 
@@ -76,4 +83,5 @@ class Scale(NamedTuple):
     seeds: int
 
 
-FIXED, VARIED = DataSet("fixed", {"data.fixed": True}), DataSet("varied", {"data.fixed": False})
+FIXED = DataSet("fixed", {"data.fixed": True}, is_papers=True)
+VARIED = DataSet("varied", {"data.fixed": False})

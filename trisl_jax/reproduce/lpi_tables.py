@@ -154,10 +154,10 @@ def tables(scale: str) -> tuple[Table, ...]:
             "lpi-figure11",
             "Through the channel model, a simulation of the paper's bench test",
             sets=(
-                FIXED._replace(name="fixed, no channel"),
-                DataSet("fixed", {**FIXED.overrides, **_CHANNEL}),
+                FIXED._replace(is_papers=False),
+                DataSet("fixed, channel", {**FIXED.overrides, **_CHANNEL}, is_papers=True),
                 DataSet("fixed, channel in the test alone", FIXED.overrides, _CHANNEL),
-                DataSet("varied", {**VARIED.overrides, **_CHANNEL}),
+                DataSet("varied, channel", {**VARIED.overrides, **_CHANNEL}),
             ),
             minutes=4,
             published={PROPOSED.name: stated({-8: 80, 0: 100})},

@@ -37,9 +37,8 @@ def _curve(axes: Axes, results: Results, row: Row, axis: str, style: dict[str, s
     y, low, high = np.array([row.scores[n] for n in columns]).T
     axes.plot(x, y, markersize=4, **style)
     axes.fill_between(x, low, high, color=style["color"], alpha=0.1, linewidth=0)
-    if row.data == "fixed" and (theirs := results.table.published.get(row.method)):
-        marks = np.array(theirs, float)[list(columns)]
-        axes.plot(x, marks, **style | {"linestyle": "none"}, markersize=8, fillstyle="none")
+    theirs = np.array(results.table.theirs(row.method, row.data), float)[list(columns)]
+    axes.plot(x, theirs, **style | {"linestyle": "none"}, markersize=8, fillstyle="none")
     axes.set(xlabel=axis, ylim=(0, 104), xticks=x)
 
 
@@ -74,10 +73,7 @@ def _bars(results: Results) -> Figure:
     for number, (axes, column) in enumerate(zip(grid, columns, strict=True)):
         ours = [row.scores[number].value for row in rows]
         axes.barh(range(len(rows)), ours, color=plots.COLOURS[5], label="ours")
-        published = [
-            results.table.published.get(r.method) if r.data == "fixed" else None for r in rows
-        ]
-        theirs = np.array([own and own[number] for own in published], float)
+        theirs = np.array([results.table.theirs(r.method, r.data)[number] for r in rows], float)
         axes.plot(theirs, range(len(rows)), "ko", fillstyle="none", label="the paper")
         unit = {"accuracy": "accuracy (%)", "seconds": "time (s)"}.get(column.measure, "count")
         axes.set(xlabel=unit, xscale="log" if column.measure == "seconds" else "linear")

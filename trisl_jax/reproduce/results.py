@@ -66,12 +66,12 @@ class Results(NamedTuple):
         """One for each figure. The paper's stands beside those on its own kind of data."""
         records = []
         for row in self.rows:
-            theirs = self.table.published.get(row.method) if row.data == "fixed" else None
+            theirs = self.table.theirs(row.method, row.data)
             for number, column in enumerate(self.table.columns):
                 value, low, high = (v and round(v, 2) for v in row.scores[number])
                 records.append(
                     {"method": row.method, "data": row.data, "column": column.name}
-                    | {"ours": value, "low": low, "high": high, "paper": theirs and theirs[number]}
+                    | {"ours": value, "low": low, "high": high, "paper": theirs[number]}
                     | {"scale": self.scale, "seeds": len(self.seeds)}
                 )
         return records

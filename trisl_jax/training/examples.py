@@ -8,6 +8,9 @@ from trisl_jax import hosts
 from trisl_jax.folders import Part
 from trisl_jax.training.labels import UNLABELLED
 
+SIMULATED = "config.data"
+"""What messages call the examples that a config simulates."""
+
 
 class Example(Protocol):
     @property

@@ -98,12 +98,13 @@ def train_network(
     config: Mapping[str, Any],
     workdir: Path,
     *,
-    data_digest: str = "",
+    data: str = "",
+    simulated: bool = False,
 ) -> PyTree:
-    """Checks a recipe, claims the workdir for it and runs `fit`."""
+    """Checks a recipe, claims the workdir for it and runs `fit`. `data` is its digest."""
     method = build_method(config["views"], config["losses"])
     optimiser = build_optimiser(config["steps"], **config["optimiser"])
-    claim = training_claim(workdir, config, data=data_digest, code=sources(method))
+    claim = training_claim(workdir, config, data=data, simulated=simulated, code=sources(method))
     hosts.first(claim.check)
     precision = config.get("precision", "float32")
     return fit(

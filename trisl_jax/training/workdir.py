@@ -48,7 +48,14 @@ class Claim(NamedTuple):
         ours = flatten_dict(json.loads(saved.to_json(self.identity)), sep=".")
         later = {f"config.{key}": value for key, value in _LATER_KEYS.items()}
         theirs, ours = later | theirs, later | ours
-        if changed := sorted(key for key in theirs | ours if theirs.get(key) != ours.get(key)):
+        # The config fixes simulated data, whose last bits differ from one device to another.
+        same = (
+            {"simulated", "data"}
+            if theirs.get("simulated") and ours.get("simulated")
+            else {"simulated"}
+        )
+        keys = (theirs | ours).keys() - same
+        if changed := sorted(key for key in keys if theirs.get(key) != ours.get(key)):
             raise UserError(
                 f"{folder} holds a different run (it differs in {', '.join(changed[:3])}). "
                 "Choose another --workdir."

@@ -1,0 +1,216 @@
+"""Our side and the peer's, for each row of `speed.py`. Each imports only what it needs."""
+
+import tempfile
+from typing import Any
+
+import numpy as np
+
+SNRS_DB = tuple(range(-14, 11, 2))
+
+
+def _same(result: Any) -> Any:
+    return result
+
+
+def _chirps(count: int, samples: int) -> np.ndarray:
+    n, rng = np.arange(samples), np.random.default_rng(0)
+    phase = rng.uniform(0.05, 0.2, (count, 1)) * n + 0.1 * n**2 / samples
+    return (np.cos(2 * np.pi * phase) + 0.1 * rng.normal(size=phase.shape)).astype(np.float32)
+
+
+def _ridge(plane: Any) -> np.ndarray:
+    plane = plane.cpu() if hasattr(plane, "cpu") else plane
+    return np.abs(np.asarray(plane)[..., 128:-128:7]).argmax(axis=-2).ravel()
+
+
+def _choose(platform: str) -> None:
+    import jax
+
+    jax.config.update("jax_platforms", platform)
+
+
+def msst(shape: tuple[int, int], squeezes: int, platform: str = "cpu", **options: Any) -> tuple:
+    import lpi
+
+    _choose(platform)
+    x, options = _chirps(*shape), {"window_length": 256, "squeezes": squeezes, **options}
+    return lambda: lpi.msst(x, **options).block_until_ready(), _ridge
+
+
+def ssqueezepy(shape: tuple[int, int], gpu: bool = False) -> tuple:
+    import os
+
+    os.environ["SSQ_GPU"] = str(int(gpu))
+    from ssqueezepy import ssq_stft
+
+    x, window = _chirps(*shape), np.exp(-0.5 * (np.arange(-128, 128) / 32) ** 2)
+
+    def work() -> Any:
+        plane = ssq_stft(x, window, n_fft=256, dtype="float32")[0]
+        if gpu:
+            import torch
+
+            torch.cuda.synchronize()
+        return plane
+
+    return work, _ridge
+
+
+def _papers_pulses() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The paper's budget at −10 dB: training pulses and labels, then test pulses and labels."""
+    from peers.numpy_lpi import NINE, pulse
+
+    rng, truth = np.random.default_rng(0), np.arange(5400) % 9
+    iq = np.stack([pulse(rng, NINE[k], -10, fixed=True) for k in truth]).astype(np.complex64)
+    return iq[:3600], np.where(np.arange(3600) < 1800, truth[:3600], -1), iq[3600:], truth[3600:]
+
+
+def pipeline() -> tuple:
+    import lpi
+    from lpi import recogniser, training
+    from trisl_jax import configs
+
+    train, labels, test, truth = _papers_pulses()
+    config = configs.load("lpi", "paper").to_dict()
+
+    def work() -> np.ndarray:
+        pulses = (lpi.Pulse(x, 2e8, str(k)) for x, k in zip(train, labels, strict=True))
+        model = training.fit_svm(*training.prepare(config, pulses, ""))
+        return recogniser.recognise(model, [lpi.Pulse(x, 2e8) for x in test]).probabilities
+
+    return work, lambda chances: np.mean(chances.argmax(axis=1) == truth)
+
+
+def numpy_pipeline() -> tuple:
+    from peers import numpy_lpi
+
+    *data, truth = _papers_pulses()
+    return lambda: numpy_lpi.pipeline(*data), lambda guesses: np.mean(guesses == truth)
+
+
+def _paper_trainer(precision: str = "float32") -> tuple:
+    import optax
+
+    from trisl_jax import configs
+    from trisl_jax.pdw.recogniser import build_network
+    from trisl_jax.training.method import build_method
+    from trisl_jax.training.step import Trainer, initial_state
+
+    config, rng = configs.load("pdw", "paper").to_dict(), np.random.default_rng(0)
+    method = build_method(config["views"], config["losses"])
+    optimiser = optax.adamw(1e-3, weight_decay=1e-5)
+    trainer = Trainer(build_network(config, 6), method, optimiser, 100, 0, precision)
+    labels = {"labelled": np.arange(100) % 6, "unlabelled": np.full(100, -1)}
+    gains = rng.uniform(0.3, 3, (2, 100, 1, 3))  # Unlike trains, so that every term matters.
+    xs = (gains * rng.normal(size=(2, 100, 4000, 3))).astype(np.float32)
+    batch = {name: {"x": x, "label": labels[name]} for name, x in zip(labels, xs, strict=True)}
+    return trainer, initial_state(trainer, batch), batch
+
+
+def triscl_step(*, as_command: bool, platform: str = "cpu", precision: str = "float32") -> tuple:
+    import jax
+
+    from trisl_jax.launch import runtime
+    from trisl_jax.training.step import make_step
+
+    _choose(platform)
+    if as_command:
+        runtime.keep_freed_memory()
+        runtime.use_cores([100])
+    trainer, state, batch = _paper_trainer(precision)
+    step, states = (
+        make_step(trainer, jax.devices() if platform == "cpu" else jax.devices()[:1]),
+        [state],
+    )
+
+    def work() -> float:
+        states[0], metrics = step(states[0], batch)
+        return float(metrics["loss"])
+
+    return work, _same
+
+
+def torch_step(*, compiled: bool, device: str = "cpu") -> tuple:
+    from peers.torch_triscl import make_step
+
+    from trisl_jax.launch import runtime
+
+    _choose("cpu")
+    runtime.keep_freed_memory()
+    _, state, batch = _paper_trainer()
+    return make_step(state.params, batch, compiled=compiled, device=device), _same
+
+
+def _mean_spectra(iq: Any) -> np.ndarray:
+    """The power of each class in twelve bands."""
+    power = np.abs(np.fft.fft(np.stack(iq))) ** 2 / 1200
+    return power.reshape(-1, 9, 12, 100).mean(axis=(0, 3))
+
+
+def waveform_simulator(each: int) -> tuple:
+    import lpi
+    from trisl_jax import configs
+
+    config = configs.load("lpi", "default", {"simulate.labelled": each, "data.snr_db": 0})
+    return lambda: [pulse.iq for pulse in lpi.simulate(config)], _mean_spectra
+
+
+def numpy_waveform_simulator(each: int) -> tuple:
+    from peers.numpy_lpi import NINE, pulse
+
+    rng = np.random.default_rng(0)
+    return lambda: [pulse(rng, name, 0, fixed=False) for name in NINE * each], _mean_spectra
+
+
+def _mean_steps(trains: Any) -> np.ndarray:
+    """For each mode and parameter, the mean value and the mean step."""
+    x = np.stack(trains).reshape(-1, 6, len(trains[0]), 3)
+    return np.stack([x.mean(axis=(0, 2)), np.abs(np.diff(x, axis=2)).mean(axis=(0, 2))])
+
+
+def train_simulator(each: int) -> tuple:
+    from trisl_jax import configs, pdw
+
+    overrides = {"simulate.labelled": each, "data.missing": 0.3, "data.false": 0.3}
+    config = configs.load("pdw", "default", overrides)
+    return lambda: [train.pdw for train in pdw.simulate(config)], _mean_steps
+
+
+def numpy_train_simulator(each: int) -> tuple:
+    from peers.numpy_pdw import train
+
+    from trisl_jax.configs.pdw.paper import MODES
+
+    rng, modes = np.random.default_rng(0), list(MODES.values()) * each
+    return lambda: [train(rng, kinds, 4000, 0.3, 0.3) for kinds in modes], _mean_steps
+
+
+def _small_model() -> Any:
+    import lpi
+    from trisl_jax import configs
+
+    overrides = {"data.labelled": 20, "data.unlabelled": 0, "sweep.per_class": 32}
+    with tempfile.TemporaryDirectory() as folder:
+        return lpi.train(configs.load("lpi", "paper", overrides), folder)
+
+
+def snr_sweep() -> tuple:
+    import lpi
+
+    model = _small_model()
+    return lambda: lpi.sweep(model), lambda sweep: [cell.right.mean() for cell in sweep.cells]
+
+
+def numpy_snr_sweep() -> tuple:
+    from peers.numpy_lpi import features, pulse
+
+    from lpi import recogniser
+
+    model, rng = _small_model(), np.random.default_rng(0)
+
+    def accuracy(snr_db: float) -> float:
+        x = [features(pulse(rng, name, snr_db, fixed=True)) for name in model.classes * 32]
+        guesses = recogniser.margins(model, np.stack(x)).argmax(axis=1)
+        return np.mean(guesses == np.arange(len(x)) % 9)
+
+    return lambda: [accuracy(snr_db) for snr_db in SNRS_DB], _same

@@ -1,0 +1,1 @@
+"""The same work as ours, written plainly with other libraries."""
