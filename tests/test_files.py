@@ -26,6 +26,20 @@ def test_a_file_is_never_overwritten(tmp_path):
     assert (tmp_path / "a.npz").read_text() == "mine"
 
 
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (PermissionError(), "a.h5 cannot be read.*rights"),
+        (KeyError("global"), r"a.h5 is cut short.*\(no 'global'\)"),
+        (OSError("first\nsecond"), r"\(first\)\. Copy"),
+        (UserError("as it was"), "^as it was$"),
+    ],
+)
+def test_a_parser_failure_names_its_cause(error, message):
+    with pytest.raises(UserError, match=message), files.parsing("a.h5"):
+        raise error
+
+
 def test_pickles_are_refused(tmp_path):
     np.savez(tmp_path / "a.npz", x=np.array([{}], object))
     with pytest.raises(UserError, match="pickle"):

@@ -5,12 +5,12 @@ from trisl_jax.folders import labelled_files
 
 
 def test_top_folders_label_their_files_in_sorted_order(tmp_path):
-    labels = {"b/2.csv": "b", "b/day/1.csv": "b", "loose.csv": "", "unlabeled/1.csv": ""}
+    labels = {"b/2.csv": "b", "b/day/1.csv": "b", "loose.csv": None, "unlabeled/1.csv": ""}
     for name in [*reversed(labels), ".git/config", "b/.DS_Store"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert labelled_files(tmp_path) == [(tmp_path / name, label) for name, label in labels.items()]
-    assert labelled_files(tmp_path / "b/2.csv") == [(tmp_path / "b/2.csv", "")]
+    assert labelled_files(tmp_path / "b/2.csv") == [(tmp_path / "b/2.csv", None)]
 
 
 @pytest.mark.parametrize(("name", "message"), [(".", "holds no files"), ("a", "does not exist")])

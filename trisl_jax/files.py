@@ -44,9 +44,35 @@ def write_text(path: PathLike, *, overwrite: bool = False) -> Iterator[TextIO]:
     """Yields a UTF-8 stream, whose text becomes `path` if the block succeeds."""
     with (
         atomic_path(path, overwrite=overwrite) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace") as stream,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
     ):
         yield stream
+
+
+def check_file(path: Path) -> None:
+    """Refuses a path that is missing, is not a plain file, or is empty."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Check the path.")
+    if not path.is_file():
+        raise UserError(f"{path} is a folder or a stream, not a file. Name a file instead.")
+    if not path.stat().st_size:
+        raise UserError(f"{path} is empty. Copy or save it again.")
+
+
+@contextlib.contextmanager
+def parsing(path: PathLike, remedy: str = "Copy or save it again.") -> Iterator[None]:
+    """Turns a library's failure to parse a file into a short message."""
+    try:
+        yield
+    except UserError:
+        raise
+    except PermissionError as error:
+        raise UserError(f"{path} cannot be read: permission denied. Check its rights.") from error
+    except Exception as error:  # The parsers share no narrower class for a damaged file.
+        cause = f"no {error}" if isinstance(error, KeyError) else str(error).strip().split("\n")[0]
+        raise UserError(
+            f"{path} is cut short, damaged or not what its extension says ({cause[:150]}). {remedy}"
+        ) from error
 
 
 def check_size(path: PathLike, claimed_bytes: int) -> None:

@@ -7,23 +7,23 @@ from typing import Any
 from trisl_jax.errors import UserError
 from trisl_jax.files import PathLike
 
-UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
+_UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 
 Part = Callable[[Sequence[Any]], Sequence[Any]]
 """Chooses among files or examples: `list` takes all, and `hosts.share` one host's."""
 
 
-def labelled_files(path: PathLike) -> list[tuple[Path, str]]:
+def labelled_files(path: PathLike) -> list[tuple[Path, str | None]]:
     """Every file under `path`, sorted, with the name of the top sub-folder that holds it.
 
-    The label is "" for a plain file, a file loose in `path`, or one under `unlabelled/`.
-    Hidden files and folders are skipped.
+    The label is "" under `unlabelled/`. It is None for a plain file or one loose in `path`, which
+    keeps the labels it holds. Hidden files and folders are skipped.
     """
     path = Path(path)
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     if not path.is_dir():
-        return [(path, "")]
+        return [(path, None)]
     files = [(file, _label(entry)) for entry in _visible(path) for file in _files(entry)]
     if not files:
         raise UserError(f"{path} holds no files. Put each class's files in a sub-folder of it.")
@@ -40,6 +40,7 @@ def _files(entry: Path) -> list[Path]:
     return [file for child in _visible(entry) for file in _files(child)]
 
 
-def _label(entry: Path) -> str:
-    is_class = entry.is_dir() and entry.name.lower() not in UNLABELLED_FOLDERS
-    return entry.name if is_class else ""
+def _label(entry: Path) -> str | None:
+    if not entry.is_dir():
+        return None
+    return "" if entry.name.lower() in _UNLABELLED_FOLDERS else entry.name

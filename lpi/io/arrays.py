@@ -3,13 +3,11 @@
 Memory maps are opened anew for each slice, because the pages of an open one stay resident.
 """
 
-import contextlib
 import functools
 import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,24 +16,10 @@ import scipy
 
 from lpi.io.recordings import Stored, check_length
 from trisl_jax.errors import UserError
-from trisl_jax.files import check_size, read_npz
+from trisl_jax.files import check_size, parsing, read_npz
 
 MAX_TEXT_BYTES = 2**30
 _WAV_IN_MEMORY_BYTES = 2**28
-
-
-@contextlib.contextmanager
-def parsing(path: Path, remedy: str = "Copy or save it again.") -> Iterator[None]:
-    """Turns a library's failure to parse a file, whatever its type, into a short message."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        cause = f"no {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]
-        raise UserError(
-            f"{path} is cut short, or not what its extension says ({cause[:150]}). {remedy}"
-        ) from error
 
 
 def npz_arrays(path: Path) -> dict[str, Stored]:

@@ -41,7 +41,7 @@ class Batch(NamedTuple):
     snrs_db: np.ndarray | None = None
 
 
-def batch_pulses(batch: Batch, source: PathLike) -> Iterator[Pulse]:
+def from_batch(batch: Batch, source: PathLike) -> Iterator[Pulse]:
     """A pulse for each row, read a few megabytes at a time."""
     iq_axis = find_iq_axis(batch.rows) if len(batch.rows.shape) == 3 else None
     count, samples = _check_shape(batch, iq_axis, source)
@@ -59,7 +59,7 @@ def _check_shape(batch: Batch, iq_axis: int | None, source: PathLike) -> tuple[i
     shape = [size for axis, size in enumerate(batch.rows.shape) if axis != iq_axis]
     if len(shape) != 2 or not shape[0] or not MIN_SAMPLES <= shape[1] <= MAX_SAMPLES:
         raise UserError(
-            f"{source} has samples of shape {batch.rows.shape}. A batch needs (pulses, samples), "
+            f"{source} has samples of shape {batch.rows.shape}. Save them as (pulses, samples), "
             f"with {MIN_SAMPLES} to {MAX_SAMPLES:,} samples a row. For pulse descriptors use "
             "`trisl pdw`."
         )
@@ -116,7 +116,7 @@ def _deepradar(
     if table.ndim != 2 or table.shape[1] < 2 or len(table) * 2048 != math.prod(rows.shape):
         raise UserError(
             f"{path} has samples of shape {rows.shape}, but {name} has shape {table.shape}. "
-            "It needs a row for each pulse: the class, then the SNR."
+            "Give it a row for each pulse: the class, then the SNR."
         )
     labels = _class_names(path, table[:, 0], DEEPRADAR_CLASSES, first=1)
     return Batch(rows, sample_rate_hz, labels, table[:, 1])

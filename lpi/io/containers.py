@@ -21,6 +21,7 @@ from lpi.io.recordings import (
 from lpi.io.sigmf_files import Sigmf, is_sigmf, open_sigmf
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES
 from trisl_jax.errors import UserError
+from trisl_jax.files import check_file, parsing
 
 _ARRAY_READERS = {
     ".npz": arrays.npz_arrays,
@@ -39,11 +40,7 @@ def open_file(
     path: Path, sample_rate_hz: float | None, datatype: str | None
 ) -> Batch | Recording | Sigmf:
     """Chooses a reader by the extension. `datatype` applies to raw files alone."""
-    if not path.is_file():
-        cause = "is not a file" if path.exists() else "does not exist"
-        raise UserError(f"{path} {cause}. Give the path of a recording or a batch file.")
-    if not path.stat().st_size:
-        raise UserError(f"{path} is empty. Copy or record it again.")
+    check_file(path)
     if is_sigmf(path):
         return open_sigmf(path, sample_rate_hz)
     if reader := _ARRAY_READERS.get(path.suffix.lower()):
@@ -81,7 +78,7 @@ def _interpret(
         return stored_recording(samples, rate_hz, str(path))._replace(tuned_hz=tuned_hz)
     labels = named["label"].read(()) if "label" in named else None
     if labels is not None and labels.dtype.kind != "U":
-        with arrays.parsing(path, "Save `label` as strings."):
+        with parsing(path, "Save `label` as strings."):
             labels = labels.astype(str)
     return Batch(samples, rate_hz, labels)
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from lpi import detection
-from lpi.io.batches import Batch, batch_pulses, is_label_file
+from lpi.io.batches import Batch, from_batch, is_label_file
 from lpi.io.containers import open_file
 from lpi.io.recordings import ARRAY_NAME, Recording, Stored, check_length, choose_rate, to_samples
 from lpi.io.sigmf_files import DATA, META, Sigmf
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
 from trisl_jax.errors import UserError
 from trisl_jax.files import PathLike
-from trisl_jax.folders import UNLABELLED_FOLDERS, Part, labelled_files
+from trisl_jax.folders import Part, labelled_files
 
 
 def read_pulses(
@@ -35,7 +35,7 @@ def read_pulses(
     path = Path(path)
     source = open_file(path, sample_rate_hz, datatype)
     if isinstance(source, Batch):
-        yield from batch_pulses(source, path)
+        yield from from_batch(source, path)
     elif isinstance(source, Sigmf) and source.is_batch:
         yield from _annotated(source)
     else:
@@ -58,10 +58,8 @@ def read_labelled(
     for file, label in part(labelled_files(path)):
         if file != Path(path) and _is_companion(file):
             continue
-        folders = file.relative_to(path).parts[:-1]
-        is_relabelled = bool(label or (folders and folders[0].lower() in UNLABELLED_FOLDERS))
         for pulse in _examples(file, sample_rate_hz, datatype):
-            yield pulse._replace(label=label) if is_relabelled else pulse
+            yield pulse if label is None else pulse._replace(label=label)
 
 
 def as_pulses(
@@ -77,14 +75,14 @@ def as_pulses(
     elif isinstance(data, Pulse):
         if np.ndim(data.iq) != 1:
             raise UserError(f"A Pulse has samples of shape {np.shape(data.iq)}. Give it one row.")
-        (checked,) = _array_pulses(np.asarray(data.iq), data.sample_rate_hz)
+        (checked,) = _from_array(np.asarray(data.iq), data.sample_rate_hz)
         yield data._replace(iq=checked.iq)
     elif hasattr(data, "columns"):
-        yield from _array_pulses(_frame_samples(data), sample_rate_hz)
+        yield from _from_array(_frame_samples(data), sample_rate_hz)
     elif hasattr(data, "__array__") or (
         isinstance(data, list | tuple) and data and isinstance(data[0], numbers.Number)
     ):
-        yield from _array_pulses(np.asarray(data), sample_rate_hz)
+        yield from _from_array(np.asarray(data), sample_rate_hz)
     elif isinstance(data, Iterable):
         for item in data:
             yield from as_pulses(item, sample_rate_hz=sample_rate_hz, datatype=datatype)
@@ -92,7 +90,7 @@ def as_pulses(
         raise UserError(f"A {type(data).__name__} holds no pulses. Give a path or an array.")
 
 
-def _array_pulses(array: np.ndarray, sample_rate_hz: float | None) -> Iterator[Pulse]:
+def _from_array(array: np.ndarray, sample_rate_hz: float | None) -> Iterator[Pulse]:
     rate_hz = choose_rate(ARRAY_NAME, None, sample_rate_hz)
     if array.ndim == 1 or (array.shape[1:] == (2,) and np.isrealobj(array)):
         check_length(ARRAY_NAME, len(array))
@@ -102,7 +100,7 @@ def _array_pulses(array: np.ndarray, sample_rate_hz: float | None) -> Iterator[P
                 f"{MAX_SAMPLES:,}. Search a recording with lpi.detection.find_pulses."
             )
         array = array[None]
-    return batch_pulses(Batch(Stored.of(array), rate_hz), ARRAY_NAME)
+    return from_batch(Batch(Stored.of(array), rate_hz), ARRAY_NAME)
 
 
 def _frame_samples(frame: Any) -> np.ndarray:
@@ -127,7 +125,7 @@ def _is_companion(path: Path) -> bool:
 def _examples(path: Path, sample_rate_hz: float | None, datatype: str | None) -> Iterator[Pulse]:
     source = open_file(path, sample_rate_hz, datatype)
     if isinstance(source, Batch):
-        yield from batch_pulses(source, path)
+        yield from from_batch(source, path)
     elif isinstance(source, Sigmf) and (
         source.is_batch or any(annotation.label for annotation in source.annotations)
     ):

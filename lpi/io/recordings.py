@@ -51,7 +51,7 @@ class Recording(NamedTuple):
 def to_samples(values: np.ndarray, source: PathLike, iq_axis: int | None = None) -> np.ndarray:
     """A finite float32 or complex64 copy. Integers of up to 32 bits are scaled to ±1."""
     if values.dtype.kind not in "iufc":
-        raise UserError(f"{source} holds {values.dtype} values. Samples must be numbers.")
+        raise UserError(f"{source} holds {values.dtype} values. Save the samples as numbers.")
     with np.errstate(over="ignore", invalid="ignore"):
         samples = np.array(values, np.complex64 if values.dtype.kind == "c" else np.float32)
     if not np.isfinite(samples).all():

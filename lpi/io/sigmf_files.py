@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lpi.io.arrays import parsing
 from lpi.io.raw import Bytes, Layout, file_bytes, layout_of
 from lpi.io.recordings import Recording, check_length, choose_rate
 from trisl_jax.errors import UserError
-from trisl_jax.files import check_size
+from trisl_jax.files import check_size, parsing
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
@@ -154,7 +153,7 @@ def _captures(metadata: dict[str, Any], layout: Layout, size: int, path: Path) -
     if edges != sorted(edges):
         raise UserError(
             f"{path} has captures out of order, or beyond its {length:,} samples. "
-            "If the data is cut short, copy it again."
+            "If the data is cut short, copy it again; if not, correct the metadata."
         )
     return [
         _Capture(start, stop, header + start * layout.stride, float(c.get("core:frequency", 0)))
@@ -172,7 +171,7 @@ def _annotations(metadata: dict[str, Any], length: int, path: Path) -> list[Anno
         if not 0 <= start < length or (stop or 0) > length:
             raise UserError(
                 f"{path} has an annotation, from sample {start:,}, outside its {length:,} samples. "
-                "If the data is cut short, copy it again."
+                "If the data is cut short, copy it again; if not, correct the metadata."
             )
         label = str(fields.get("core:label", ""))
         annotations.append(Annotation(start, stop, label, fields.get(CHANNEL_KEY)))

@@ -14,7 +14,7 @@ from lpi.io.containers import open_file, raw_datatype
 from lpi.io.recordings import Recording
 from lpi.io.sigmf_files import BATCH_RECORDER, CHANNEL_KEY, DATA, META, Sigmf
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, atomic_path, refuse_existing, write_csv, write_npz
+from trisl_jax.files import PathLike, atomic_path, refuse_existing, write_csv, write_npz, write_text
 
 Record = Mapping[str, Any]
 """What `predict` says of one pulse."""
@@ -33,8 +33,8 @@ def write_pulses(
     path, iq, labels = Path(path), np.asarray(iq), np.asarray(labels, str)
     if iq.ndim != 2 or labels.shape != iq.shape[:1]:
         raise UserError(
-            f"{path} needs samples of shape (n, samples) and n labels, "
-            f"not {iq.shape} and {labels.shape}."
+            f"{path} cannot hold samples of shape {iq.shape} with labels of shape {labels.shape}. "
+            "Give (n, samples) and n labels."
         )
     iq = np.ascontiguousarray(iq, "<c8" if np.iscomplexobj(iq) else "<f4")
     if path.suffix == ".npz":
@@ -101,7 +101,7 @@ def write_pdw_table(path: PathLike, records: Iterable[Record]) -> None:
         }
         for record in records
     ]
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+    with write_text(path) as stream:
         write_csv(stream, rows)
 
 
@@ -170,5 +170,5 @@ def _write_metadata(
             f"{path} would not be valid SigMF ({error.message[:100]}). "
             "Check the recording's own metadata with sigmf_validate."
         ) from error
-    with atomic_path(path) as scratch:
-        scratch.write_text(metadata.dumps() + "\n", encoding="utf-8")
+    with write_text(path) as stream:
+        stream.write(metadata.dumps() + "\n")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from trisl_jax.errors import UserError
-from trisl_jax.files import check_size
+from trisl_jax.files import check_size, parsing
 from trisl_jax.pdw.io.columns import Options, is_wanted, role_of, split_header
 from trisl_jax.pdw.io.sheets import read_text, read_workbook
 
@@ -194,17 +194,11 @@ def read_table(path: Path, options: Options) -> pd.DataFrame:
     suffix = path.suffix.lower()
     if suffix in _IQ_SUFFIXES:
         raise UserError(_IQ)
-    try:
-        return _READERS.get(suffix, read_text)(path, options)
-    except (UserError, PermissionError):
-        raise
-    except UnicodeError as error:
-        raise UserError(
-            "it is not UTF-8 text. Save it as CSV UTF-8, or as .xlsx, .parquet, .mat, .npz or .h5 "
-            "under that extension."
-        ) from error
-    except Exception as error:  # The parsers share no narrower class for a damaged file.
-        raise UserError(
-            f"it is cut short, damaged or not a {suffix or 'text'} file ({str(error).strip()}). "
-            "Copy or export it again."
-        ) from error
+    with parsing(path):
+        try:
+            return _READERS.get(suffix, read_text)(path, options)
+        except UnicodeError as error:
+            raise UserError(
+                "it is not UTF-8 text. Save it as CSV UTF-8, or as .xlsx, .parquet, .mat, .npz or "
+                ".h5 under that extension."
+            ) from error

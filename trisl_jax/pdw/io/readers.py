@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, read_npz
+from trisl_jax.files import PathLike, check_file, read_npz
 from trisl_jax.folders import Part, labelled_files
 from trisl_jax.pdw.io import batches
 from trisl_jax.pdw.io.columns import Options, check_options
@@ -45,10 +45,9 @@ def read_labelled(
     files.
     """
     options = check_options(columns, units)
-    for file, folder_label in part(labelled_files(path)):
-        in_sub_folder = Path(path) not in (file, file.parent)
+    for file, label in part(labelled_files(path)):
         for train in _read_file(file, options, runs=True):
-            yield train._replace(label=folder_label) if in_sub_folder else train
+            yield train if label is None else train._replace(label=label)
 
 
 def as_trains(
@@ -83,12 +82,7 @@ def _names_columns(options: Options) -> bool:
 
 def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[PulseTrain]:
     with _naming(path):
-        if not path.exists():
-            raise UserError(f"{path} does not exist. Check the path.")
-        if not path.is_file():
-            raise UserError(f"{path} is a folder or a stream, not a file. Name a file instead.")
-        if path.stat().st_size == 0:
-            raise UserError(f"{path} is empty. Copy or export it again.")
+        check_file(path)
         arrays = read_npz(path) if path.suffix.lower() == ".npz" else None
         if arrays and "pdw" in arrays and not arrays["pdw"].dtype.names:
             if _names_columns(options) or options.units:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, as_text, atomic_path, write_npz
+from trisl_jax.files import PathLike, as_text, write_npz, write_text
 from trisl_jax.pdw.io.batches import check_labels, check_pdw
 
 
@@ -31,7 +31,7 @@ def write_trains(
 
 
 def _write_table(path: PathLike, pdw: Float[np.ndarray, "n pulses 3"], labels: list[str]) -> None:
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+    with write_text(path) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(["emitter", "label", "toa_us", "rf_mhz", "pw_us"])
         for emitter, (train, label) in enumerate(zip(pdw, map(as_text, labels), strict=True)):
