@@ -13,6 +13,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from trisl_jax.errors import UserError
+from trisl_jax.training.settings import LATER_KEYS
 
 _OPEN = ("views", "losses", "data.modes")
 """Tables to which a config may add entries. Anywhere else, a new key is a typing mistake."""
@@ -78,6 +79,12 @@ def _from_file(path: Path, track: str) -> ConfigDict:
     ours, known = ({k for k in keys(c) if not k.startswith(_OPEN)} for c in (config, base))
     if ours - known:
         raise _unknown(min(ours - known), base)
+    for key in (known - ours) & LATER_KEYS.keys():
+        parent, _, last = key.rpartition(".")
+        if not parent or parent in ours:
+            with (table := config[parent] if parent else config).unlocked():
+                table[last] = LATER_KEYS[key]
+            ours.add(key)
     if known - ours:
         raise UserError(f"{path} lacks {min(known - ours)}. Start it from configs.load({track!r}).")
     return config

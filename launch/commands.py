@@ -46,6 +46,11 @@ def _model(call: Call) -> saved.Model:
     return load(call.flags.model) if call.flags.model else load()
 
 
+def _wants_report(call: Call) -> bool:
+    """Of several hosts, none has seen enough of a user's data to show it."""
+    return hosts.is_first() and not (call.flags.noreport or (call.flags.data and hosts.count() > 1))
+
+
 def simulate(call: Call) -> None:
     config = _config(call)
     data = [f"data.{key}" for key in config.data if key not in ("labelled", "unlabelled")]
@@ -67,7 +72,7 @@ def train(call: Call) -> None:
     sample, options = Sample[Any](), tracks.reading_options(call)
     model = tracks.api(call.track).train(config, workdir, call.flags.data, sample=sample, **options)
     output.print_model(model, workdir, call.track)
-    if not call.flags.noreport and hosts.is_first():
+    if _wants_report(call):
         sections = tracks.reporter(call.track).of_model(model, sample.examples(), workdir=workdir)
         output.leave_report(Path(workdir, "report.html"), f"trisl {call.track} train", sections)
 
@@ -92,7 +97,7 @@ def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
         runtime.use_cores(config.get("batch", {}).values())
         plain = config.to_dict()
         return _Plan({"config": plain}, lambda: api.sweep_recipe(config, workdir), None, plain)
-    model = _model(call)
+    model = saved.from_first_host(lambda: _model(call))
     identity: dict[str, Any] = {"model": saved.digest(model)}
     if flags.data:
         _only(call, (), "with --data")
@@ -104,7 +109,7 @@ def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
     config = configs.override(model.config, call.overrides)
     signals = [key for key in _SIGNALS if key.removeprefix("data.") in config.data]
     if config.recipe == "modulations":
-        _not(call, ["data.modes"], "on `modulations`, which is scored on every triple of kinds")
+        _not(call, ["data.modes"], "on `modulations`, which is scored on all triples. Leave it out")
     _only(call, ("seed", "sweep", *signals), "on a trained model; give --config to train anew")
     plain = config.to_dict()
     return _Plan(identity | {"config": plain}, lambda: api.sweep(model, config), model, plain)
@@ -125,7 +130,7 @@ def sweep(call: Call) -> None:
     claim.make()
     save_sweep(result, workdir, overwrite=True)
     print(f"Wrote {', '.join(SWEEP_FILES)} to {workdir}", file=sys.stderr)
-    if not call.flags.noreport:
+    if _wants_report(call):
         # A recipe that is trained anew at each SNR leaves no one model to show.
         left_one = call.track == "pdw" or (plan.config or {}).get("recipe") == "waveforms"
         trained = workdir if call.flags.config and left_one else None

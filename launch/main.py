@@ -26,7 +26,8 @@ def run(argv: Sequence[str]) -> int:
     except BrokenPipeError:
         return 1
     except (UserError, OSError) as error:
-        print(f"trisl: {error}", file=sys.stderr)
+        remedy = ". Check the path, its rights and the free space." * isinstance(error, OSError)
+        print(f"trisl: {error}{remedy}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(

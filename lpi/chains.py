@@ -36,7 +36,7 @@ def _hop_for(x: Samples, columns: int) -> int:
     return max(len(x) // columns, 1)
 
 
-def msst_image(x: Samples, *, band: Band, rows: int, **transform: int) -> Image:
+def msst_image(x: Samples, *, band: Band, rows: int, **transform: Any) -> Image:
     """Sections 2.1 and 2.2, up to the filters. `transform` holds the options of `msst`."""
     return crop(grey(msst(x + 0j, **transform)), band, rows)
 

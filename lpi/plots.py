@@ -20,7 +20,7 @@ _RANGE_DB = 30
 def _draw(axes: Axes, pulse: Pulse, record: Mapping[str, Any]) -> Any:
     samples = len(pulse.iq)
     window_length = int(np.clip(2 ** round(np.log2(5 * math.sqrt(samples))), 16, 1024))
-    sizes = {"n_fft": max(window_length, 128), "hop": -(-samples // 600)}
+    sizes: dict[str, Any] = {"n_fft": max(window_length, 128), "hop": -(-samples // 600)}
     magnitude = np.abs(transforms.msst(pulse.iq, window_length=window_length, **sizes))
     level_db = 20 * np.log10(np.maximum(magnitude / (magnitude.max() or 1), 1e-6))
     frequency_hz, time_s = transforms.axes(pulse.iq, pulse.sample_rate_hz, **sizes)

@@ -1,7 +1,8 @@
 """Seeded pulses of the benchmark: the paper's fixed nine, and the varied nine and nineteen."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -136,7 +137,8 @@ def kinds_of(names: tuple[str, ...], among: tuple[str, ...] = NINETEEN) -> list[
     return [NINETEEN.index(name) for name in names]
 
 
-class Classes(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Classes:
     """A set of waveform classes: what a config's `data` describes."""
 
     names: tuple[str, ...] = NINE
@@ -149,9 +151,9 @@ class Classes(NamedTuple):
             raise UserError(f"config.data.classes is {data['classes']}. Name each class once.")
         return cls(tuple(data["classes"]), data["fixed"], data["channel"])
 
-    def simulate(self, key: PRNGKeyArray, label: Int[Array, ""], snr_db: ArrayLike) -> Array:
-        """One record of class number `label`."""
+    def __call__(self, key: PRNGKeyArray, label: Int[Array, ""], snr_db: ArrayLike) -> Array:
+        """One record of class number `label`. Equal sets of classes share a compilation."""
         kind = jnp.array(kinds_of(self.names, NINE if self.fixed else NINETEEN))[label]
         return simulate_pulse(key, kind, snr_db, fixed=self.fixed, channel=self.channel)
 
-    __call__ = simulate  # Unlike a bound method, equal records share a compilation.
+    simulate = __call__

@@ -31,10 +31,11 @@ def simulate(config: Any) -> list[Pulse]:
     return list(training.simulated_pulses(config, "simulate", **config["simulate"]))
 
 
-def _conditions(config: Mapping[str, Any]) -> list[Condition]:
-    if not config["sweep"]["snr_db"]:
+def conditions(plan: Mapping[str, Any]) -> list[Condition]:
+    """The SNRs that a config's `sweep` names."""
+    if not plan["snr_db"]:
         raise UserError("The sweep has no conditions. Set --config.sweep.snr_db=-10,0 or so.")
-    return [{"snr_db": snr} for snr in dict.fromkeys(config["sweep"]["snr_db"])]
+    return [{"snr_db": snr} for snr in dict.fromkeys(plan["snr_db"])]
 
 
 def sweep(model: PathLike | Model = "waveforms", config: Any = None) -> Sweep:
@@ -52,7 +53,7 @@ def sweep(model: PathLike | Model = "waveforms", config: Any = None) -> Sweep:
         key_for(config["seed"], "test"),
         labels,
         class_numbers(classes.names, model.classes)[labels],
-        _conditions(config),
+        conditions(config["sweep"]),
     )
     return Sweep(model.classes, cells)
 
@@ -72,21 +73,21 @@ def sweep_recipe(config: Any, workdir: PathLike) -> Sweep:
     Only `waveforms` is one model for all SNRs. A network is left in `workdir`; an SVM is not.
     """
     config = training.check_recipe(config)
-    conditions = _conditions(config)
+    tested = conditions(config["sweep"])
     if config["recipe"] == "waveforms":
         return sweep(training.train(config, workdir), config)
     if "svm" in config:  # An SVM is fitted on one host, so the hosts share the SNRs.
 
         def on_this_host() -> list[list[np.ndarray]]:
-            own = hosts.share(conditions)
+            own = hosts.share(tested)
             with hosts.alone():
                 cells = [_at_snr(config, condition["snr_db"], workdir) for condition in own]
             return [[cell.truth, *cell.decisions] for cell in cells]
 
-        found = zip(conditions, hosts.joined(on_this_host), strict=True)
+        found = zip(tested, hosts.joined(on_this_host), strict=True)
         cells = [Cell(condition, truth, Decisions(*rest)) for condition, (truth, *rest) in found]
     else:
-        cells = [_at_snr(config, condition["snr_db"], workdir) for condition in conditions]
+        cells = [_at_snr(config, condition["snr_db"], workdir) for condition in tested]
     return Sweep(tuple(sorted(config["data"]["classes"])), cells)
 
 

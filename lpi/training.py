@@ -20,7 +20,7 @@ from lpi.simulator import SAMPLE_RATE_HZ, Classes, kinds_of
 from trisl_jax import hosts
 from trisl_jax.batching import batched
 from trisl_jax.draws import key_for
-from trisl_jax.errors import UserError
+from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation import calibration
 from trisl_jax.evaluation.sweep import simulate_chunks
 from trisl_jax.files import PathLike
@@ -44,15 +44,14 @@ def check_recipe(config: Any) -> dict[str, Any]:
         raise UserError("config.data.snr_db is empty. Give one SNR or several.")
     if (image := config.get("image")) and image["window_length"] > image["n_fft"]:
         raise UserError("config.image.window_length exceeds n_fft. Raise config.image.n_fft.")
-    if "svm" in config and config["svm"]["kernel"] not in ("rbf", "linear"):
-        raise UserError(f"config.svm.kernel is {config['svm']['kernel']!r}. Choose rbf or linear.")
-    choices = {
-        "features": (config.get("features"), FEATURES if "svm" in config else IMAGES),
-        "network.encoder": (config.get("network", {}).get("encoder"), image_networks.ENCODERS),
-    }
-    for key, (name, known) in choices.items():
-        if name is not None and name not in known:
-            raise UserError(f"config.{key} is {name!r}. Choose from {', '.join(known)}.")
+    if "svm" in config:
+        check_choice("config.svm.kernel", config["svm"]["kernel"], ("rbf", "linear"))
+    if "features" in config:
+        check_choice("config.features", config["features"], FEATURES if "svm" in config else IMAGES)
+    if config["recipe"] == "lpi_net":
+        check_choice(
+            "config.network.encoder", config["network"]["encoder"], image_networks.ENCODERS
+        )
     return config
 
 

@@ -4,7 +4,6 @@ Times are shares of the record, and frequencies are cycles per record, so a desc
 at any sample rate.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -82,10 +81,10 @@ def pulse_time(waveform: Waveform, samples: int) -> tuple[Array, Array]:
 def phasor(turns: Float[Array, "..."]) -> Complex[Array, "..."]:
     """exp(2πi · turns), to the precision of float32. XLA does not vectorise a sine on a CPU."""
     half = jnp.pi * (turns - jnp.round(turns))
-    cosine, sine = (
-        functools.reduce(lambda tail, n: 1 - tail * half**2 / (n * (n - 1)), range(top, 1, -2), 1.0)
-        for top in (12, 13)
-    )
+    cosine = sine = jnp.ones_like(half)
+    for n in range(12, 0, -2):  # Taylor's series of cos(half), and of sin(half) / half.
+        cosine = 1 - cosine * half**2 * (1 / (n * (n - 1)))
+        sine = 1 - sine * half**2 * (1 / (n * (n + 1)))
     return jax.lax.complex(*stored((cosine**2 - (half * sine) ** 2, 2 * cosine * half * sine)))
 
 

@@ -24,3 +24,9 @@ def test_a_stream_is_read_only_a_little_ahead_and_its_errors_come_through():
     assert len(read) < 24
     with pytest.raises(ZeroDivisionError):
         list(results)
+
+
+def test_the_threads_keep_the_callers_settings():
+    with jax.enable_x64(True):
+        results = list(batching.spread(lambda n: jax.numpy.asarray(1.0 * n), range(9)))
+    assert {str(result.dtype) for result in results} == {"float64"}

@@ -77,3 +77,15 @@ def test_a_typing_mistake_in_a_file_is_refused(tmp_path):
     )
     with pytest.raises(UserError, match="learning_rat"):
         configs.load("pdw", str(tmp_path / "mine.py"))
+
+
+def test_a_file_that_was_complete_in_version_0_1_gets_the_later_keys(tmp_path):
+    (tmp_path / "old.py").write_text(
+        "from trisl_jax import configs\n"
+        "def get_config():\n"
+        "    config = configs.load('pdw', 'paper')\n"
+        "    config.network = {'widths': (8, 16), 'projection': 64}\n"
+        "    return config\n"
+    )
+    new = configs.load("pdw", "paper", {"network.widths": (8, 16), "network.projection": 64})
+    assert configs.load("pdw", str(tmp_path / "old.py")).to_dict() == new.to_dict()

@@ -1,6 +1,7 @@
 """Running a function over many examples, with few compilations and bounded memory."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import os
@@ -17,6 +18,7 @@ from jaxtyping import PyTree
 T = TypeVar("T")
 
 _MOST_CPU_THREADS = 16
+_SETTINGS = ("enable_x64", "default_matmul_precision", "debug_nans", "threefry_partitionable")
 
 
 def on_cpu() -> bool:
@@ -59,9 +61,14 @@ def spread(fn: Callable[[T], PyTree], items: Iterable[T]) -> Iterator[PyTree]:
     """`map(fn, items)` on all local devices at once, in order, with the results on the host."""
 
     def run(item: T, device: Any) -> PyTree:
-        with jax.default_device(device):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(jax.default_device(device))
+            for name, value in settings.items():
+                stack.enter_context(getattr(jax, name)(value))
             return jax.device_get(fn(item))
 
+    # A `with` block sets these for its own thread alone.
+    settings = {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
     lanes = _lanes()
     work = zip(items, itertools.cycle(lanes))
     # The first goes alone, or every thread would compile.

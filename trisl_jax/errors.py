@@ -1,8 +1,20 @@
 """The one exception that stands for a user's mistake."""
 
+import difflib
+from collections.abc import Collection
+
 
 class UserError(ValueError):
     """A mistake in a file, flag or config. The message names the cause and the remedy.
 
     The command line prints it without a traceback.
     """
+
+
+def check_choice(what: str, value: str, choices: Collection[str]) -> None:
+    """Raises unless `value` is one of the choices, and suggests the nearest."""
+    if value not in choices:
+        close = difflib.get_close_matches(str(value), list(choices), n=1)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        listed = f"Choose from {', '.join(choices)}." if len(choices) < 25 or not close else ""
+        raise UserError(f"{what} is {value!r}. {hint}{listed}".strip())

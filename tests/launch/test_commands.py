@@ -121,7 +121,7 @@ def test_the_lpi_paper_recipe_from_simulation_to_prediction(trisl):
         ("pdw predict good.npz --plot=good.npz", "already exists"),
         ("lpi train --workdir=w --data=good.npz", "good.npz"),
         ("lpi train --workdir=w --config=paper --config.data.classes=CW,AM", "Cannot simulate AM"),
-        ("lpi train --workdir=w --config.svm.kernel=poly", "rbf or linear"),
+        ("lpi train --workdir=w --config.svm.kernel=poly", "rbf, linear"),
     ],
 )
 def test_a_mistake_gets_a_message_and_changes_nothing(trisl, tmp_path, line, message):

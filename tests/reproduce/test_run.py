@@ -92,7 +92,7 @@ def fingerprint(source, **options):
     config.losses.mine = {"fn": functools.partial(names["loss"], **options)}
     (plan,) = run.plan(["triscl-table5"], rows={"mine": config})
     table = plan.table
-    return plan.job(table.methods[-1], table.sets[0], table.columns[0], 0)._training()
+    return plan.job(table.methods[-1], table.sets[0], table.columns[0], 0).training()
 
 
 def test_a_change_to_anything_that_a_users_loss_reads_is_another_cell():
@@ -106,6 +106,38 @@ def test_a_change_to_anything_that_a_users_loss_reads_is_another_cell():
     ]
     assert fingerprint(source) == fingerprint(source)
     assert len({fingerprint(source), *changed}) == 6
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "W = {'a': 1.5, 'b': 2.5, 'c': N}\ndef loss(b): return W['c']",
+        "W = [2, 3, N]\ndef loss(b): return W[2]",
+        "class S:\n    m = N\ndef loss(b): return S.m",
+        "class L:\n    def __init__(s): s.m = N\n    def __call__(s, b): return s.m\nloss = L()",
+        "def lpi_noise(): return N\ndef loss(b): return lpi_noise()",
+        "import jax\n@jax.jit\ndef inner(x): return x * N\ndef loss(b): return inner(1)",
+        "import jax.numpy as jnp\nW = jnp.zeros(N)\ndef loss(b): return W.size",
+        "import flax.linen as nn\nclass M(nn.Module):\n    w: int = N\ndef loss(b): return M().w",
+    ],
+)
+def test_however_it_is_written_equal_code_is_one_cell_and_edited_code_another(source):
+    first, again, edited = (fingerprint(source.replace("N", n)) for n in "223")
+    assert first == again != edited
+
+
+def test_a_function_given_as_an_option_counts_too():
+    def print_of(term):
+        config = configs.load("pdw", "paper")
+        config.losses.mine = {"fn": "trisl_jax.training.terms:during", "span": (0, 1), "term": term}
+        (plan,) = run.plan(["triscl-table5"], rows={"mine": config})
+        return plan.job(plan.table.methods[-1], plan.table.sets[0], plan.table.columns[0], 0)
+
+    def constant(value):
+        return lambda branches: value
+
+    one, two = constant(1), constant(2)
+    assert print_of(one).training() != print_of(two).training()
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_a_workdir_that_holds_another_run_is_left_as_it_is(tmp_path):
 
 def test_a_loss_that_cannot_run_claims_nothing(tmp_path):
     config = CONFIG | {"losses": {"fit": CONFIG["losses"]["fit"] | {"on": "nosy"}}}
-    with pytest.raises(UserError, match="The views are: noisy"):
+    with pytest.raises(UserError, match="Name one of: noisy"):
         train_network(Line(), batches, config, tmp_path)
     assert not list(tmp_path.iterdir())
 

@@ -43,7 +43,8 @@ def embedding_map(z: Float[np.ndarray, "n d"], names: Sequence[str]) -> Figure:
     classes = sorted(set(names))
     for number, name in enumerate(classes):
         own = points[np.array(names) == name]
-        axes.plot(*own[:, :2].T, **plots.style(number) | {"linestyle": "none"}, markersize=4)
+        marks = plots.style(number, linestyle="none")
+        axes.plot(own[:, 0], own[:, 1], markersize=4, **marks)
     axes.set(xlabel=f"{method} 1 (no unit)", ylabel=f"{method} 2 (no unit)", xticks=[], yticks=[])
     plots.legend(figure, classes, linestyle="none")
     return figure
@@ -61,6 +62,6 @@ def reliability(sweep: Sweep) -> Figure:
         curve.vlines(x, low, high, color=plots.COLOURS[0], alpha=0.5)
         curve.plot(x, y, "o", color=plots.COLOURS[0])
     curve.set(xlabel="confidence (%)", ylabel="accuracy (%), with 95% interval")
-    counts.hist(100 * confidence, metrics.BINS, (0, 100), color=plots.COLOURS[0], log=True)
+    counts.hist(100 * confidence, metrics.BINS, range=(0, 100), color=plots.COLOURS[0], log=True)
     counts.set(xlabel="confidence (%)", ylabel="answers")
     return figure

@@ -30,20 +30,21 @@ def literal(text: str) -> str:
     return (text if len(text) <= 80 else f"{text[:79]}…").replace("$", r"\$")
 
 
-def style(number: int) -> dict[str, Any]:
+def style(number: int, **changes: Any) -> dict[str, Any]:
     """A colour, a marker and a dash, so that curves differ in more than colour."""
     dash = ("-", "--", ":", "-.")[number // len(COLOURS) % 4]
     return {
         "color": COLOURS[number % len(COLOURS)],
         "marker": "os^DvP*X"[number % 8],
         "linestyle": dash,
+        **changes,
     }
 
 
 def legend(figure: Figure, names: Sequence[str], *, title: str = "", **line: Any) -> None:
     """Names the `style` of each number, beside the figure."""
     shown = [literal(name) for name in names[:_MOST_NAMES]]
-    keys = [Line2D([], [], **style(number) | line) for number in range(len(shown))]
+    keys = [Line2D([], [], **style(number, **line)) for number in range(len(shown))]
     box = figure.legend(
         keys,
         ["."] * len(keys),

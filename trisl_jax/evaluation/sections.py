@@ -64,7 +64,9 @@ class Reporter(NamedTuple):
         if sweep:
             yield from of_sweep(sweep)
         elif model:
-            yield from of_sweep(self.score(model, examples), caveat)
+            # A class whose examples were all too short is not among the model's.
+            known = [example for example in examples if example.label in model.classes]
+            yield from of_sweep(self.score(model, known or examples), caveat)
         if model:
             yield self._map(model, examples, [example.label for example in examples], "true class")
         yield Section("Config", config=saved.to_json(config))

@@ -9,7 +9,7 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import Bool, Float
 
-from trisl_jax.errors import UserError
+from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.evaluation.decisions import Decisions
 from trisl_jax.files import PathLike
@@ -54,9 +54,7 @@ def _paper_network(
 ) -> nn.Module:
     trunk: nn.Module = STARSN(tuple(widths), DEVICES, shrinkage, attention)
     if encoder != "starsn":
-        if encoder not in BASELINES:
-            choices = ", ".join(["starsn", *BASELINES])
-            raise UserError(f"config.network.encoder is {encoder!r}. Choose from {choices}.")
+        check_choice("config.network.encoder", encoder, ["starsn", *BASELINES])
         if trunk != STARSN(axis_name=DEVICES):
             raise UserError(
                 f"{encoder} has one design. Leave network.widths, shrinkage and attention alone."

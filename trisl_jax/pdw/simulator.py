@@ -1,5 +1,6 @@
 """Seeded pulse trains of the benchmark's emitters."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -124,17 +125,16 @@ class Modes(NamedTuple):
 
     def simulator(self, pulses: int, *, max_missing: float) -> Callable[..., Train]:
         """`simulate` with its static options set, ready for a sweep."""
-        modes = self._replace(
-            kinds=tuple(map(tuple, self.kinds)),  # type: ignore[arg-type]
-            scene=Scene(*(tuple(v) if isinstance(v, list) else v for v in self.scene)),
-        )
-        return _Simulator(modes, pulses, max_missing)
+        description = repr([self.names, self.kinds.tolist(), self.scene, self.emitter_seed])
+        return _Simulator(description, self, pulses, max_missing)
 
 
-class _Simulator(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Simulator:
     """Unlike a closure, it equals another with the same settings, and is not compiled again."""
 
-    modes: Modes
+    description: str
+    modes: Modes = dataclasses.field(compare=False)
     pulses: int
     max_missing: float
 

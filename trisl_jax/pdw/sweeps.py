@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from trisl_jax import hosts
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.decisions import Decisions
@@ -39,7 +40,10 @@ def simulate(config: Any) -> list[PulseTrain]:
 def conditions(plan: Mapping[str, Any]) -> list[Condition]:
     """The pairs of ratios that a config's `sweep` names."""
     if any(np.shape(pair) != (2,) for pair in plan["together"]):
-        raise UserError("sweep.together holds pairs of missing and false, as in ((0.5, 0.3),).")
+        raise UserError(
+            f"config.sweep.together is {plan['together']}. Give pairs of missing and false, "
+            "as in ((0.5, 0.3),)."
+        )
     pairs = [(0.0, false) for false in plan["false"]]
     pairs += [(missing, 0.0) for missing in plan["missing"]]
     pairs += map(tuple, plan["together"])
@@ -91,7 +95,7 @@ def score(model: PathLike | Model, data: Any, **options: Any) -> Sweep:
         recogniser.check_trains(model, trains)
         return recogniser.recognise(model, [train.pdw for train in trains])
 
-    trains, source = training.open_data(data, **options)
+    trains, source = training.open_data(data, hosts.share, **options)
     names, decisions = decide_labelled(trains, source, recognise, lambda train: str(train.label))
     if recogniser.names_kinds(model):
         table = {**model.config["data"]["modes"], **TRIPLES}

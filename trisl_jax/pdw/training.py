@@ -14,6 +14,7 @@ from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import calibration
 from trisl_jax.files import PathLike
+from trisl_jax.folders import Part
 from trisl_jax.pdw import features, recogniser, views
 from trisl_jax.pdw.corpus import Corpus, gather, simulated_trains
 from trisl_jax.pdw.features import WINDOW
@@ -172,10 +173,10 @@ def _train_modulations(config: Mapping[str, Any], workdir: Path) -> Model:
     return model._replace(fitted={"calibrated": True, "temperature": temperature})
 
 
-def open_data(data: Any, **options: Any) -> tuple[Iterable[PulseTrain], str]:
-    """This host's share of a user's labelled trains, and a name for them in messages."""
+def open_data(data: Any, part: Part = list, **options: Any) -> tuple[Iterable[PulseTrain], str]:
+    """A user's labelled trains, and a name for them in messages."""
     from_memory = functools.partial(readers.as_trains, runs=True)
-    return open_examples(data, readers.read_labelled, from_memory, hosts.share, **options)
+    return open_examples(data, readers.read_labelled, from_memory, part, **options)
 
 
 def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> Model:
@@ -198,5 +199,5 @@ def train(config: Any, workdir: PathLike, data: Any = None, **options: Any) -> M
         sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
         trains, source = simulated_trains(config, "train", **sizes, part=hosts.share), SIMULATED
     else:
-        trains, source = open_data(data, **options)
+        trains, source = open_data(data, hosts.share, **options)
     return saved.finish(_train_classifier(config, workdir, trains, source), workdir)

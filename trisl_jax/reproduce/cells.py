@@ -1,7 +1,6 @@
 """Finished runs, kept under a fingerprint of all that decides them."""
 
 import hashlib
-import inspect
 import json
 import shutil
 import time
@@ -19,6 +18,7 @@ from trisl_jax.evaluation.sweep import Cell, Sweep
 from trisl_jax.files import read_npz, write_npz
 from trisl_jax.pdw.corpus import simulated_trains
 from trisl_jax.reproduce.design import Runner
+from trisl_jax.reproduce.own_code import describe
 from trisl_jax.training import saved
 from trisl_jax.training.method import build_method, own_functions, sources
 from trisl_jax.training.workdir import training_part
@@ -41,39 +41,6 @@ def on_training_set(config: dict[str, Any], test: dict[str, Any], folder: Path) 
     return pdw.score(_pdw_model(config, folder), list(trains))
 
 
-def _context(fn: Any, seen: set[int]) -> Any:
-    """All that a user's function may depend on, short of other packages.
-
-    That is its code and constants, and those of what it closes over or reads as a global.
-    """
-    if id(fn) in seen:
-        return ""
-    seen.add(id(fn))
-    if hasattr(fn, "func"):
-        return [_context(part, seen) for part in (fn.func, *fn.args, *fn.keywords.values())]
-    if isinstance(fn, dict | list | tuple):
-        return [_context(part, seen) for part in (fn.items() if isinstance(fn, dict) else fn)]
-    if hasattr(fn, "__array__") and not isinstance(fn, type):
-        return hashlib.sha256(np.asarray(fn).tobytes()).hexdigest()
-    fn = inspect.unwrap(fn) if callable(fn) else fn
-    file = getattr(inspect.getmodule(fn), "__file__", None) or ""
-    if "site-packages" in file or getattr(fn, "__name__", "").startswith(("trisl_jax", "lpi")):
-        return getattr(fn, "__name__", repr(fn))
-    if inspect.ismodule(fn):
-        return Path(file).read_bytes().hex() if file else fn.__name__
-    if not inspect.isfunction(fn):
-        return repr(fn)
-    codes = [fn.__code__]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    constants = [value for code in codes for value in code.co_consts if not inspect.iscode(value)]
-    names = [name for code in codes for name in code.co_names]
-    read = [fn.__globals__[name] for name in names if name in fn.__globals__]
-    read += [cell.cell_contents for cell in fn.__closure__ or ()]
-    read += [fn.__defaults__, fn.__kwdefaults__]
-    return [[code.co_code.hex() for code in codes], repr(constants), names, _context(read, seen)]
-
-
 def _fingerprint(*parts: Any) -> str:
     plain = json.dumps(json.loads(saved.to_json([trisl_jax.__version__, *parts])), sort_keys=True)
     return hashlib.sha256(plain.encode()).hexdigest()[:20]
@@ -89,13 +56,16 @@ class Job(NamedTuple):
     test: dict[str, Any]
     run: Runner
 
-    def _training(self) -> str:
+    def training(self) -> str:
+        """The fingerprint of all that decides the model."""
         config, outside = self.config, list[Any]()
         if "views" in config:
             method = build_method(config["views"], config["losses"])
             given = [entry["fn"] for name in ("views", "losses") for entry in config[name].values()]
-            own = [*own_functions(method), *filter(callable, given)]
-            outside += [sources(method), _context(own, set())]
+            outside += [
+                sources(method),
+                describe([*own_functions(method), *filter(callable, given)]),
+            ]
         if "encoder" in config:
             outside.append(saved.digest(lpi.load(config["encoder"])))
         # The order of the classes decides which example gets which key.
@@ -103,7 +73,7 @@ class Job(NamedTuple):
 
     def result(self, workdir: Path, announce: Callable[[], None]) -> Result:
         """Runs the job unless it is kept. An interrupted training goes on from its checkpoint."""
-        training = self._training()
+        training = self.training()
         name = _fingerprint(training, self.test["data"], self.test["sweep"], self.run.__name__)
         if not (path := workdir / "cells" / f"{name}.npz").exists():
             announce()

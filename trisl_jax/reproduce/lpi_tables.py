@@ -64,6 +64,7 @@ def _at(snr_db: int) -> Column:
 
 
 _MIXED = (-14, -12, -10)
+_CLEAR = {**FIXED.overrides, "data.channel": False}
 _CHANNEL = {"data.channel": True}
 
 
@@ -154,9 +155,9 @@ def tables(scale: str) -> tuple[Table, ...]:
             "lpi-figure11",
             "Through the channel model, a simulation of the paper's bench test",
             sets=(
-                FIXED._replace(is_papers=False),
+                DataSet("fixed", _CLEAR),
                 DataSet("fixed, channel", {**FIXED.overrides, **_CHANNEL}, is_papers=True),
-                DataSet("fixed, channel in the test alone", FIXED.overrides, _CHANNEL),
+                DataSet("fixed, channel in the test alone", _CLEAR, _CHANNEL),
                 DataSet("varied, channel", {**VARIED.overrides, **_CHANNEL}),
             ),
             minutes=4,

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,7 +27,7 @@ def markdown(rows: Sequence[Mapping[str, str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in escaped)
 
 
-def _curve(axes: Axes, results: Results, row: Row, axis: str, style: dict[str, str]) -> None:
+def _curve(axes: Axes, results: Results, row: Row, axis: str, style: dict[str, Any]) -> None:
     """Our figures as a line with their interval, and the paper's as hollow marks."""
     on = [
         (c.axis[1], n)
@@ -38,7 +39,8 @@ def _curve(axes: Axes, results: Results, row: Row, axis: str, style: dict[str, s
     axes.plot(x, y, markersize=4, **style)
     axes.fill_between(x, low, high, color=style["color"], alpha=0.1, linewidth=0)
     theirs = np.array(results.table.theirs(row.method, row.data), float)[list(columns)]
-    axes.plot(x, theirs, **style | {"linestyle": "none"}, markersize=8, fillstyle="none")
+    marks = {"color": style["color"], "marker": style["marker"], "linestyle": "none"}
+    axes.plot(x, theirs, markersize=8, fillstyle="none", **marks)
     axes.set(xlabel=axis, ylim=(0, 104), xticks=x)
 
 

@@ -129,6 +129,7 @@ TABLES = (
         methods=methods.STAGES,
         minutes=5,
         published={"TriSCL-TS": (*[16.7] * 8, 11.4, 11.4, 11.4), "TriSCL": _TRISCL},
+        claim="Each of the two stages has all the steps.",
     ),
     _table(
         "triscl-figure7",

@@ -8,8 +8,10 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+import lpi
 from lpi.simulator import SAMPLES, Classes, fixed_waveform, kinds_of
 from lpi.waveforms import render
+from trisl_jax import pdw
 from trisl_jax.batching import in_chunks
 from trisl_jax.draws import key_for
 from trisl_jax.evaluation.calibration import softmax
@@ -18,16 +20,15 @@ from trisl_jax.evaluation.sweep import Sweep, run_sweep
 from trisl_jax.pdw import views
 from trisl_jax.pdw.corpus import simulated_trains
 from trisl_jax.pdw.simulator import Modes
-from trisl_jax.pdw.sweeps import conditions
 
 _FOREST_EXAMPLES = 4096
 _TOLERANCES = np.array([0.02, 0.003, 0.02])
 """How far apart two logarithms of PRI, RF and PW may be, and still be one level."""
 
 
-def statistics(pdw: Float[np.ndarray, "pulses 3"]) -> Float[np.ndarray, " features"]:
+def statistics(x: Float[np.ndarray, "pulses 3"]) -> Float[np.ndarray, " features"]:
     """For PRI, RF and PW: the spread, the steps, and how often a value recurs at each lag."""
-    u = np.log(np.maximum(pdw[pdw[:, 0] > 0], 1e-30))
+    u = np.log(np.maximum(x[x[:, 0] > 0], 1e-30))
     u = (u - np.median(u, axis=0)) / _TOLERANCES
     ordered = np.sort(u, axis=0)
     at = (np.array([0.1, 0.25, 0.5, 0.75, 0.9]) * len(u)).astype(int)
@@ -66,7 +67,7 @@ def statistics_and_forest(config: dict[str, Any], test: dict[str, Any], folder: 
         key_for(test["seed"], "test"),
         labels,
         labels,
-        conditions(plan),
+        pdw.sweeps.conditions(plan),
     )
     return Sweep(modes.names, cells)
 
@@ -83,6 +84,6 @@ def matched_filter_bank(config: dict[str, Any], test: dict[str, Any], folder: Pa
         key_for(test["seed"], "test"),
         labels,
         labels,
-        [{"snr_db": snr_db} for snr_db in test["sweep"]["snr_db"]],
+        lpi.sweeps.conditions(test["sweep"]),
     )
     return Sweep(classes.names, cells)

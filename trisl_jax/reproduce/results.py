@@ -7,6 +7,8 @@ from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.reproduce.design import Column, Overrides, Table
 from trisl_jax.reproduce.scores import Score
 
+_IN_THE_COLUMNS = ("sweep.missing", "sweep.false", "sweep.together")
+
 
 class Row(NamedTuple):
     data: str
@@ -36,13 +38,13 @@ class Results(NamedTuple):
     rows: list[Row]
 
     def caption(self) -> str:
-        sizes = ", ".join(
-            f"{key} = {value}" for key, value in self.overrides.items() if value != ()
-        )
+        shown = {k: v for k, v in self.overrides.items() if not k.endswith(_IN_THE_COLUMNS)}
+        sizes = ", ".join(f"{key} = {value}" for key, value in shown.items())
         spread = "± is the 95% t interval" if len(self.seeds) > 1 else "brackets are 95% intervals"
         seeds = ", ".join(map(str, self.seeds))
         return (
-            f"Scale: {self.scale} ({sizes}). Seeds: {seeds}; {spread}. Accuracy is in percent. "
+            f"Scale: {self.scale}. Unless a row or column says otherwise, {sizes}. "
+            f"Seeds: {seeds}; {spread}. Accuracy is in percent. "
             f"Rows marked `the paper` are its own figures, at full size. {self.table.claim}"
         ).strip()
 

@@ -1,7 +1,6 @@
 """Running tables: every method gets the same data, steps, batch and tests."""
 
 import copy
-import difflib
 import functools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from ml_collections import ConfigDict
 
 from lpi.training import check_recipe
 from trisl_jax import configs  # type: ignore[attr-defined]
-from trisl_jax.errors import UserError
+from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.files import PathLike
 from trisl_jax.reproduce import cells, lpi_tables, pdw_tables, scores
@@ -70,10 +69,7 @@ class Plan(NamedTuple):
 
 def _choose(wanted: Sequence[str], known: Sequence[str], what: str) -> None:
     for name in wanted:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
-            raise UserError(f"There is no {what} {name!r}. {hint} See `trisl reproduce --list`.")
+        check_choice(what, name, known)
 
 
 def _own_rows(name: str, config: Any, tracks: Sequence[str]) -> dict[str, Method]:
@@ -89,7 +85,8 @@ def _own_rows(name: str, config: Any, tracks: Sequence[str]) -> dict[str, Method
         except UserError as error:
             errors.append(error)
     if not rows:
-        raise errors[0]
+        # That it does not fit the other track is no news.
+        raise min(errors, key=lambda error: " is not a " in str(error))
     return rows
 
 
@@ -104,11 +101,13 @@ def plan(
     sets: Sequence[str] = (),
 ) -> list[Plan]:
     """Checks a request before anything runs. The arguments are those of `reproduce`."""
-    _choose([scale], list(TABLES), "scale")
-    _choose(tables, list(TABLES[scale]), "table")
+    _choose([scale], list(TABLES), "--scale")
+    _choose(tables, list(TABLES[scale]), "A table")
     chosen = [TABLES[scale][name] for name in dict.fromkeys(tables or TABLES[scale])]
-    _choose(methods, sorted({m.name for table in chosen for m in table.methods}), "method")
-    _choose(sets, sorted({data.name for table in chosen for data in table.sets}), "set")
+    _choose(
+        methods, sorted({m.name for table in chosen for m in table.methods}), "One of --methods"
+    )
+    _choose(sets, sorted({data.name for table in chosen for data in table.sets}), "One of --sets")
     if seeds is not None and seeds < 1:
         raise UserError(f"--seeds is {seeds}. Make it a whole number from 1 up.")
     if fixed := [key for key in overrides if key in (*_SET_BY_TABLES, "data", "sweep")]:
@@ -132,16 +131,16 @@ def plan(
             first = int(bases[0].seed) if "seed" in overrides else 0
             plans.append(draft._replace(seeds=range(first, first + (seeds or sizes.seeds))))
             for method in kept:
-                draft.job(method, data[0], table.columns[0], first)
+                draft.job(method, data[0], table.columns[0], first).training()
     if not plans:
         raise UserError("No table has both those methods and those sets. Leave one flag out.")
     if unused := [key for key in overrides if key not in used]:
-        _choose(unused, sorted(used), "config key")
+        _choose(unused, sorted(used), "A key of --config")
     return plans
 
 
 def _rows(plan: Plan, method: Method, data: DataSet, workdir: Path) -> Iterator[Row]:
-    table, runs = plan.table, []
+    table, runs = plan.table, list[list[cells.Result]]()
     for column in table.columns:
         runs.append(results := [])
         for seed in plan.seeds:

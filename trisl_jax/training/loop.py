@@ -1,6 +1,7 @@
 """The training loop: checkpoints, metrics and progress around the step."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,12 @@ def fit(
             stack.callback(journal.close)
             return jax.tree.leaves(journal.latest(state))
 
+        def write(step: int, metrics: Mapping[str, Any] | None, save: bool) -> None:
+            if journal and metrics:
+                journal.log(step, metrics)
+            if journal and save:
+                journal.save(jax.device_get(state))
+
         state = jax.tree.unflatten(jax.tree.structure(state), hosts.first(resume))
         saved, recent = int(state.step), {}
         for step in progress.track(range(saved + 1, trainer.steps + 1), "Training", done=saved):
@@ -69,10 +76,7 @@ def fit(
             if log or save:
                 _check_finite(jax.device_get(recent), saved)
                 metrics, recent = recent[step], {}
-                if log and journal:
-                    journal.log(step, metrics)
-                if save and journal:
-                    journal.save(jax.device_get(state))
+                hosts.first(functools.partial(write, step, metrics if log else None, save))
                 saved = step if save else saved
     return jax.device_get(state.variables())
 

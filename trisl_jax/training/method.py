@@ -16,6 +16,7 @@ import runpy
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import jax
 from jaxtyping import Array
 
 from trisl_jax.errors import UserError
@@ -99,9 +100,14 @@ def build_method(
 
 
 def own_functions(method: Method) -> list[Callable[..., Any]]:
-    """The views and terms that are a user's own."""
+    """The views and terms that are a user's own, and such functions among their options."""
     parts: list[View | Term] = [*method.views.values(), *method.terms.values()]
-    functions = (getattr(part.fn, "func", part.fn) for part in parts)
+    functions = [getattr(part.fn, "func", part.fn) for part in parts]
+    for part in parts:
+        options = dict(getattr(part.fn, "keywords", {}))
+        if getattr(getattr(part.fn, "func", None), "__module__", "").startswith(LIBRARY):
+            options |= {"term": find_function(options["term"])} if "term" in options else {}
+        functions += filter(callable, jax.tree.leaves(options))
     return [fn for fn in functions if not getattr(fn, "__module__", "").startswith(LIBRARY)]
 
 

@@ -3,7 +3,7 @@
 import jax
 import optax
 
-from trisl_jax.errors import UserError
+from trisl_jax.errors import check_choice
 
 
 def schedule(
@@ -16,8 +16,7 @@ def schedule(
         "exponential": optax.exponential_decay(learning_rate, rest, max(final, 1e-6)),
         "linear": optax.linear_schedule(learning_rate, learning_rate * final, rest),
     }
-    if decay not in falls:
-        raise UserError(f"optimiser.decay is {decay!r}. Choose from {', '.join(falls)}.")
+    check_choice("config.optimiser.decay", decay, falls)
     start = optax.linear_schedule(learning_rate / (rise + 1), learning_rate, rise)
     return optax.join_schedules([start, falls[decay]], [rise])
 
@@ -53,8 +52,7 @@ def build_optimiser(
     each = -(-steps // cycles)
     once = schedule(each, learning_rate=learning_rate, warmup=warmup, decay=decay, final=final)
     rate = once if cycles == 1 else lambda step: once(step % each)
+    check_choice("config.optimiser.name", name, ("adamw", "muon"))
     if name == "adamw":
         return optax.adamw(rate, weight_decay=weight_decay)
-    if name == "muon":
-        return _muon(rate, weight_decay)
-    raise UserError(f"optimiser.name is {name!r}. Choose from adamw, muon.")
+    return _muon(rate, weight_decay)

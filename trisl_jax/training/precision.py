@@ -6,9 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 
-from trisl_jax.errors import UserError
-
-PRECISIONS = ("float32", "bfloat16")
+from trisl_jax.errors import check_choice
 
 
 def _in_bfloat16(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
@@ -20,8 +18,7 @@ def _in_bfloat16(call: Callable[..., Any], args: Any, kwargs: Any, context: Any)
 @contextlib.contextmanager
 def computing_in(precision: str) -> Iterator[None]:
     """Sets the type of every dense and convolutional layer that is traced inside."""
-    if precision not in PRECISIONS:
-        raise UserError(f"config.precision is {precision!r}. Choose {' or '.join(PRECISIONS)}.")
+    check_choice("config.precision", precision, ("float32", "bfloat16"))
     is_mixed = precision == "bfloat16"
     with nn.intercept_methods(_in_bfloat16) if is_mixed else contextlib.nullcontext():
         yield

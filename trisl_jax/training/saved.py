@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,11 +85,22 @@ def save(model: Model, folder: PathLike, *, overwrite: bool = False) -> None:
         weights_path.write_bytes(weights)
 
 
+def from_first_host(make: Callable[[], Model]) -> Model:
+    """The first host's model, on every host, in the form that loading it would give."""
+
+    def packed() -> list[Any]:
+        model = make()
+        return [to_json([model.config, model.classes, model.fitted]), _weights(model)]
+
+    header, weights = hosts.first(packed)
+    config, classes, fitted = json.loads(header)
+    return Model(config, tuple(classes), fitted, _arrays(weights))
+
+
 def finish(model: Model, workdir: PathLike) -> Model:
-    """Saves a run's model, from the first host, and gives it as loading it would."""
+    """Saves a run's model, from the first host."""
     hosts.first(lambda: save(model, workdir, overwrite=True))
-    config, classes, fitted = json.loads(to_json([model.config, model.classes, model.fitted]))
-    return Model(config, tuple(classes), fitted, _arrays(_weights(model)))
+    return from_first_host(lambda: model)
 
 
 def _find(name: PathLike, track: str, shipped: Path) -> Path:

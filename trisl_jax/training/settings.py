@@ -11,6 +11,19 @@ from flax.traverse_util import flatten_dict
 from trisl_jax.errors import UserError
 from trisl_jax.training.method import LIBRARY
 
+LATER_KEYS = {
+    "precision": "float32",
+    "tensorboard": False,
+    "optimiser.cycles": 1,
+    "network.encoder": "starsn",
+    "network.shrinkage": True,
+    "network.attention": True,
+    "network.momentum": 0.0,
+    "features": "msst_dwt",
+    "standardise": False,
+}
+"""Keys that configs and runs from version 0.1 lack, and the values that they stand for."""
+
 _Rule = tuple[Callable[[Any], Any], str]
 _COUNT: _Rule = (lambda v: isinstance(v, int | np.integer) and v >= 1, "a whole number from 1 up")
 _WHOLE: _Rule = (

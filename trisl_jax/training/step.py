@@ -12,7 +12,7 @@ import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
 
 from trisl_jax import hosts, losses
-from trisl_jax.errors import UserError
+from trisl_jax.errors import UserError, check_choice
 from trisl_jax.nn import stages
 from trisl_jax.nn.classifier import noise_for
 from trisl_jax.training.method import Method
@@ -54,7 +54,7 @@ class Trainer(NamedTuple):
 
 class _Branches(dict[str, dict[str, Any]]):
     def __missing__(self, name: str) -> NoReturn:
-        raise UserError(f"A loss asks for the view {name!r}. The views are: {', '.join(self)}.")
+        raise UserError(f"A loss asks for the view {name!r}. Name one of: {', '.join(self)}.")
 
 
 class _Branch(dict[str, Any]):
@@ -74,18 +74,16 @@ def _views(
     seen, noise = {}, []
     fold = jax.vmap(jax.random.fold_in, (None, 0))
     for number, (name, view) in enumerate(method.views.items()):
-        if view.stream not in batch:
-            raise UserError(f"views.{name}.stream must be one of: {', '.join(batch)}.")
+        check_choice(f"config.views.{name}.stream", view.stream, batch)
         examples = batch[view.stream]
         count = len(examples["label"])
         places = device * count + jnp.arange(count)
         result = jax.vmap(view.fn)(fold(jax.random.fold_in(key, number), places), examples["x"])
         seen[name] = {**examples, **(result if isinstance(result, Mapping) else {"x": result})}
         noise.append(fold(jax.random.fold_in(key, len(method.views) + number), places))
-    if len(shapes := {name: view["x"].shape[1:] for name, view in seen.items()}) == 0:
-        raise UserError("The config has no views. Give config.views at least one.")
-    if len(set(shapes.values())) > 1:
-        raise UserError(f"The views give different shapes: {shapes}. Make them all alike.")
+    shapes = {name: view["x"].shape[1:] for name, view in seen.items()}
+    if len(set(shapes.values())) != 1:
+        raise UserError(f"The views give the shapes {shapes}. Give one or more, all alike.")
     return seen, jnp.concatenate(noise)
 
 

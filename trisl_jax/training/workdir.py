@@ -9,20 +9,7 @@ from flax.traverse_util import flatten_dict
 
 from trisl_jax.errors import UserError
 from trisl_jax.files import atomic_path, refuse_existing
-from trisl_jax.training import saved
-
-_LATER_KEYS = {
-    "precision": "float32",
-    "tensorboard": False,
-    "optimiser.cycles": 1,
-    "network.encoder": "starsn",
-    "network.shrinkage": True,
-    "network.attention": True,
-    "network.momentum": 0.0,
-    "features": "msst_dwt",
-    "standardise": False,
-}
-"""Keys that the record of a run from version 0.1 lacks, and the values that it ran with."""
+from trisl_jax.training import saved, settings
 
 
 class Claim(NamedTuple):
@@ -46,7 +33,7 @@ class Claim(NamedTuple):
         except (ValueError, TypeError):
             theirs = {}
         ours = flatten_dict(json.loads(saved.to_json(self.identity)), sep=".")
-        later = {f"config.{key}": value for key, value in _LATER_KEYS.items()}
+        later = {f"config.{key}": value for key, value in settings.LATER_KEYS.items()}
         theirs, ours = later | theirs, later | ours
         # The config fixes simulated data, whose last bits differ from one device to another.
         same = (
