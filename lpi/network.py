@@ -6,7 +6,7 @@ from jaxtyping import Array, Complex, Float
 
 from lpi.looks import look
 from trisl_jax.batching import for_each
-from trisl_jax.nn.pooling import halve
+from trisl_jax.nn.pooling import halve, peak
 
 
 class Residual(nn.Module):
@@ -27,7 +27,7 @@ class WideBranch(nn.Module):
         x = nn.relu(nn.Conv(64, (3, 3))(jnp.maximum(x[:, :, ::2], x[:, :, 1::2])))
         x = nn.relu(nn.Conv(64, (3, 3))(halve(x)))
         x += nn.relu(nn.Conv(64, (3, 3))(x))
-        return jnp.concatenate([x.max(axis=1), 2 * x.mean(axis=1)], axis=-1)
+        return jnp.concatenate([peak(x, 1), 2 * x.mean(axis=1)], axis=-1)
 
 
 class NarrowBranch(nn.Module):
@@ -59,7 +59,7 @@ class WaveformNet(nn.Module):
         x += nn.Dense(160)(summary)[:, None]
         x += self.param("position", nn.initializers.normal(0.1), (1, *x.shape[1:]))
         x = nn.relu(Residual()(Residual()(x)))
-        pooled = nn.LayerNorm()(jnp.concatenate([x.mean(axis=1), x.max(axis=1), summary], axis=-1))
+        pooled = nn.LayerNorm()(jnp.concatenate([x.mean(axis=1), peak(x, 1), summary], axis=-1))
         z = nn.Dense(192)(pooled)
         logits = nn.Dense(self.classes + 1)(nn.relu(z))
         return {"embedding": z, "logits": logits, "pooled": pooled}

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 
 from trisl_jax.launch import arguments
@@ -23,6 +24,8 @@ COMMANDS = re.findall(r"^trisl ((?:pdw|lpi|reproduce) [^#\n]*)", "\n".join(PAGES
 def test_the_python_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
+    np.ones(500, np.complex64).tofile("capture.cf32")
+    Path("capture.csv").write_text("Time,PW (us)\n" + "".join(f"{30 * n},2\n" for n in range(50)))
     exec(EXAMPLES[name], names := {})
     if "get_config" in names:
         config = names["get_config"]().to_dict()

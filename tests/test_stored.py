@@ -35,7 +35,8 @@ def test_a_saved_model_gives_its_old_predictions(stored, kind):
     assert len(expected) == 6
     (values, shape), (old_values, old_shape) = map(jax.tree.flatten, (found, expected))
     assert shape == old_shape
-    assert values == pytest.approx(old_values, rel=2e-3, abs=2e-3)
+    for value, old in zip(values, old_values, strict=True):
+        assert value == (pytest.approx(old, rel=2e-3, abs=2e-3) if isinstance(old, float) else old)
 
 
 def test_a_saved_config_still_sweeps(stored):

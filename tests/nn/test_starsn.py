@@ -5,6 +5,7 @@ import pytest
 import pywt
 
 from trisl_jax.nn import STARSN, Classifier, Shrinkage, soft_threshold
+from trisl_jax.nn.pooling import peak
 from trisl_jax.nn.size import network_size
 
 KEY = jax.random.key(0)
@@ -34,3 +35,11 @@ def test_size_is_within_15_percent_of_the_papers():
     parameters, multiply_adds = network_size(Classifier(STARSN(), 6), (4000, 3))
     assert parameters == pytest.approx(58_189, rel=0.15)
     assert multiply_adds == pytest.approx(52.6e6, rel=0.15)
+
+
+def test_peak_has_the_gradient_of_a_maximum_and_shares_it_between_near_ties():
+    x = jnp.array(
+        [[1.0, 3.0, 2.0], [0.0, 0.0, -1.0], [-2.0, np.nextafter(np.float32(-2), 0), -5.0]]
+    )
+    gradient = jax.grad(lambda x: peak(x, 1).sum())(x)
+    np.testing.assert_array_equal(gradient, [[0, 1, 0], [0.5, 0.5, 0], [0.5, 0.5, 0]])

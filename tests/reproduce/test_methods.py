@@ -165,7 +165,8 @@ def test_our_supervised_baseline_has_our_views_and_no_unlabelled_train():
     assert set(build_method(alone["views"], alone["losses"]).terms) == {"cross_entropy", "sieve"}
 
 
-def test_the_forest_survives_heavy_loss(tmp_path):
+def test_the_forest_survives_heavy_loss(tmp_path, monkeypatch):
+    monkeypatch.setattr("trisl_jax.reproduce.plain._FOREST_EXAMPLES", 512)
     own = job("triscl-table2", "Statistics + forest", {"data.labelled": 4, "sweep.per_class": 5})
     assert min(cell.right.mean() for cell in own.run(own.config, own.test, tmp_path).cells) > 0.9
 

@@ -45,14 +45,18 @@ def test_a_tables_rows_share_their_data_and_the_papers_figures_fit_it(scale):
 
 def test_a_users_row_joins_a_table_and_only_changed_cells_run_again(trisl, monkeypatch):
     figure = TABLES["reduced"]["lpi-figure8"]
-    monkeypatch.setitem(TABLES["reduced"], figure.name, figure._replace(methods=figure.methods[:1]))
+    monkeypatch.setitem(
+        TABLES["reduced"],
+        figure.name,
+        figure._replace(methods=figure.methods[:1], published={"MSST + DWT + SSVM": (None, 99)}),
+    )
     Path("=<b>.py").write_text(MINE)
     command = f"reproduce lpi-figure8 --config==<b>.py {FEW}"
     status, out, err = trisl(command)
     assert (status, err.count("seed 0")) == (0, 4)
     rows = list(csv.DictReader(Path("out/lpi-figure8.csv").read_text("utf-8").splitlines()))
     assert [(row["method"], row["paper"]) for row in rows] == [
-        *(("MSST + DWT + SSVM", figure) for figure in ("", "100")),
+        *(("MSST + DWT + SSVM", figure) for figure in ("", "99")),
         *[("'=<b>", "")] * 2,
     ]
     assert float(rows[1]["ours"]) >= 90
@@ -87,7 +91,7 @@ def test_every_kind_of_table_can_be_drawn(name, tmp_path):
 
 
 def fingerprint(source, **options):
-    exec(source, names := {})
+    exec(source, names := {"__name__": "<run_path>"})
     config = configs.load("pdw", "paper")
     config.losses.mine = {"fn": functools.partial(names["loss"], **options)}
     (plan,) = run.plan(["triscl-table5"], rows={"mine": config})
@@ -117,6 +121,7 @@ def test_a_change_to_anything_that_a_users_loss_reads_is_another_cell():
         "class L:\n    def __init__(s): s.m = N\n    def __call__(s, b): return s.m\nloss = L()",
         "def lpi_noise(): return N\ndef loss(b): return lpi_noise()",
         "import jax\n@jax.jit\ndef inner(x): return x * N\ndef loss(b): return inner(1)",
+        "import sys, time\ndef loss(b): return N * (sys.maxsize > time.time())",
         "import jax.numpy as jnp\nW = jnp.zeros(N)\ndef loss(b): return W.size",
         "import flax.linen as nn\nclass M(nn.Module):\n    w: int = N\ndef loss(b): return M().w",
     ],

@@ -51,7 +51,7 @@ def test_bfloat16_multiplies_in_that_type_and_keeps_float32_weights():
         for name in ("float32", "bfloat16")
     )
     assert 1e-6 < abs(mixed["loss"] / exact["loss"] - 1) < 0.02
-    assert mixed["gradient_norm"] == pytest.approx(exact["gradient_norm"], rel=0.1)
+    assert mixed["gradient_norm"] == pytest.approx(float(exact["gradient_norm"]), rel=0.1)
     assert {str(leaf.dtype) for leaf in jax.tree.leaves(state.variables())} == {"float32"}
     with pytest.raises(UserError, match="float32, bfloat16"):
         make_step(trainer._replace(precision="half"), jax.devices()[:1])(start, batch)

@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from trisl_jax.nn.pooling import Features, Mask, time_mean
+from trisl_jax.nn.pooling import Features, Mask, peak, time_mean
 
 
 class ChannelAttention(nn.Module):
@@ -12,7 +12,7 @@ class ChannelAttention(nn.Module):
     @nn.compact
     def __call__(self, x: Features, mask: Mask | None = None) -> Features:
         channels = x.shape[-1]
-        pooled = jnp.stack([time_mean(x, mask), (x if mask is None else x * mask).max(axis=1)])
+        pooled = jnp.stack([time_mean(x, mask), peak(x if mask is None else x * mask, 1)])
         scores = nn.Dense(channels)(nn.relu(nn.Dense(channels)(pooled)))
         return x * nn.sigmoid(scores.sum(axis=0))[:, None]
 
@@ -22,5 +22,5 @@ class SpatialAttention(nn.Module):
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
-        pooled = jnp.stack([x.mean(axis=-1), x.max(axis=-1)], axis=-1)
+        pooled = jnp.stack([x.mean(axis=-1), peak(x, -1)], axis=-1)
         return x * nn.sigmoid(nn.Conv(1, (3,))(pooled))

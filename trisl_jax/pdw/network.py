@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Scalar
 from trisl_jax import losses
 from trisl_jax.batching import for_each
 from trisl_jax.nn import ChannelAttention, ShrinkageBlock, SpatialAttention
-from trisl_jax.nn.pooling import Features, Mask, time_mean
+from trisl_jax.nn.pooling import Features, Mask, peak, time_mean
 from trisl_jax.pdw import features
 from trisl_jax.pdw.impairments import Received, Train, keep_pulses
 from trisl_jax.training.method import Branches
@@ -73,7 +73,7 @@ class Stream(nn.Module):
         mask = mask[:, ::4]
         x = ShrinkageBlock(self.width)(_mix(x, self.width, fold=4) * mask, mask) * mask
         x = SpatialAttention()(ChannelAttention()(nn.relu(x), mask))
-        summary = jnp.concatenate([*pooled, time_mean(x, mask), x.max(axis=1)], axis=-1)
+        summary = jnp.concatenate([*pooled, time_mean(x, mask), peak(x, 1)], axis=-1)
         return nn.relu(nn.Dense(96)(nn.LayerNorm()(summary))), per_pulse
 
 

@@ -125,7 +125,6 @@ def tables(scale: str) -> tuple[Table, ...]:
             columns=(_at(-12), _at(-6)),
             minutes=1,
             confusions=True,
-            published={PROPOSED.name: (None, 100)},
             claim="In the paper, at −12 dB CW is confused with BPSK, and LFM with BPSK/LFM; "
             "at −6 dB every class is above 95%.",
         ),

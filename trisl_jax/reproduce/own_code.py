@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import inspect
 import site
+import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,9 +19,9 @@ _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 
 
 def _is_installed(module: str, file: str | None) -> bool:
-    return (
-        f"{module}.".startswith(LIBRARY) or module == "builtins" or str(file).startswith(_INSTALLED)
-    )
+    if f"{module}.".startswith(LIBRARY):
+        return True
+    return file.startswith(_INSTALLED) if file else module in sys.stdlib_module_names
 
 
 def _is_theirs(thing: Any) -> bool:

@@ -80,6 +80,8 @@ def _bars(results: Results) -> Figure:
         unit = {"accuracy": "accuracy (%)", "seconds": "time (s)"}.get(column.measure, "count")
         axes.set(xlabel=unit, xscale="log" if column.measure == "seconds" else "linear")
         axes.set_title(column.name, size=10)
+        if column.measure != "seconds":
+            axes.locator_params(axis="x", nbins=3)
     grid[0].set_yticks(range(len(rows)), names)
     grid[0].invert_yaxis()
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)

@@ -85,7 +85,8 @@ TABLES = (
             "BABN": (12_396, 39.21, 30),
             "TriSCL": (58_189, 52.62, 83),
         },
-        claim="Multiply-adds are those of the layers, in inference on 4,000 pulses.",
+        claim="Multiply-adds are those of the layers, in inference on 4,000 pulses. "
+        "Parameters include heads that only training uses; MoCo carries BYOL's predictor, unused.",
     ),
     _table(
         "triscl-table4",

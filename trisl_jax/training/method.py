@@ -99,16 +99,20 @@ def build_method(
     return method
 
 
+def _is_ours(fn: Any) -> bool:
+    return str(getattr(fn, "__module__", "")).startswith(LIBRARY)
+
+
 def own_functions(method: Method) -> list[Callable[..., Any]]:
     """The views and terms that are a user's own, and such functions among their options."""
     parts: list[View | Term] = [*method.views.values(), *method.terms.values()]
     functions = [getattr(part.fn, "func", part.fn) for part in parts]
     for part in parts:
         options = dict(getattr(part.fn, "keywords", {}))
-        if getattr(getattr(part.fn, "func", None), "__module__", "").startswith(LIBRARY):
-            options |= {"term": find_function(options["term"])} if "term" in options else {}
+        if "term" in options and _is_ours(getattr(part.fn, "func", None)):
+            options["term"] = find_function(options["term"])
         functions += filter(callable, jax.tree.leaves(options))
-    return [fn for fn in functions if not getattr(fn, "__module__", "").startswith(LIBRARY)]
+    return [fn for fn in functions if not _is_ours(fn)]
 
 
 def sources(method: Method) -> list[str]:
