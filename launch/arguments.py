@@ -99,7 +99,7 @@ class Call(NamedTuple):
 _WITHOUT_TRACK = {
     "demo": Command("Trains, sweeps and plots both tracks.", "--workdir=trisl-demo", ("workdir",)),
     "reproduce": Command(
-        "Runs each TABLE, or all, and writes ours beside the paper's. It resumes if interrupted.",
+        "Runs each TABLE, or all, and writes ours beside the paper's, by default to trisl-reproduce.",
         "triscl-table2 --config=mine.py --methods=TriSCL --workdir=tables",
         ("list", "workdir", "scale", "config", "seeds", "methods", "sets"),
     ),

@@ -51,6 +51,11 @@ def _wants_report(call: Call) -> bool:
     return hosts.is_first() and not (call.flags.noreport or (call.flags.data and hosts.count() > 1))
 
 
+def _source(call: Call, sample: Sample[Any]) -> str:
+    is_whole = call.flags.data and hosts.count() == 1
+    return f"Read from {call.flags.data}: {sample.summary()}." if is_whole else ""
+
+
 def simulate(call: Call) -> None:
     config = _config(call)
     data = [f"data.{key}" for key in config.data if key not in ("labelled", "unlabelled")]
@@ -71,9 +76,13 @@ def train(call: Call) -> None:
     runtime.use_cores(config.get("batch", {}).values())
     sample, options = Sample[Any](), tracks.reading_options(call)
     model = tracks.api(call.track).train(config, workdir, call.flags.data, sample=sample, **options)
+    if source := _source(call, sample):
+        print(source)
     output.print_model(model, workdir, call.track)
     if _wants_report(call):
-        sections = tracks.reporter(call.track).of_model(model, sample.examples(), workdir=workdir)
+        sections = tracks.reporter(call.track).of_model(
+            model, sample.examples(), workdir=workdir, source=source
+        )
         output.leave_report(Path(workdir, "report.html"), f"trisl {call.track} train", sections)
 
 
@@ -140,6 +149,7 @@ def sweep(call: Call) -> None:
             sample.examples(),
             sweep=result,
             config=plan.config,
+            source=_source(call, sample),
             workdir=trained or call.flags.model,
         )
         output.leave_report(Path(workdir, "sweep.html"), f"trisl {call.track} sweep", sections)
@@ -177,7 +187,12 @@ def _write_outputs(
         if flags.plot and records:
             plots.save_figure(reporter.plot(examples, records), flags.plot)
         if flags.report:
-            parts = reporter.of_predictions(model, examples, records, output.readable(records))
+            source = (
+                f"From {', '.join(files)}, by the model {flags.model or model.config['recipe']}."
+            )
+            source += "" if model.fitted["calibrated"] else f" {output.UNCALIBRATED}"
+            rows = output.readable(records)
+            parts = reporter.of_predictions(model, examples, records, rows, source)
             report.write_report(flags.report, f"trisl {call.track} predict", parts)
 
 

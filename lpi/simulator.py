@@ -115,13 +115,17 @@ def varied_waveform(key: PRNGKeyArray, kind: Int[Array, ""]) -> Waveform:
 
 def simulate_pulse(
     key: PRNGKeyArray,
-    kind: Int[ArrayLike, ""],
+    kind: Int[ArrayLike, ""] | str,
     snr_db: ArrayLike,
     *,
     fixed: bool = False,
     channel: bool = False,
 ) -> Complex[Array, " 1200"]:
-    """One noisy record of class `NINETEEN[kind]`. `kind` and `snr_db` may be traced."""
+    """One noisy record of a class, by its name or its place in `NINETEEN`.
+
+    That place and `snr_db` may be traced.
+    """
+    kind = kinds_of((kind,), NINE if fixed else NINETEEN)[0] if isinstance(kind, str) else kind
     keys, kind = jax.random.split(key, 3), jnp.asarray(kind)
     waveform = fixed_waveform(kind) if fixed else varied_waveform(keys[0], kind)
     x = render(waveform, SAMPLES) * phasor(jax.random.uniform(keys[1]))

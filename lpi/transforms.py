@@ -67,11 +67,9 @@ def _tapers(window_length: Length, n_fft: int) -> Float[Array, "2 n_fft"]:
 
 def _fft_size(window_length: Length, n_fft: int | None, hop: int) -> int:
     if isinstance(window_length, jax.core.Tracer):
-        if n_fft is None or hop < 1:
-            raise ValueError(
-                "Need hop > 0, and with a traced window_length an n_fft that holds it."
-            )
-        return n_fft
+        if n_fft is None:
+            raise ValueError("window_length is traced. Give n_fft, at least the longest window.")
+        window_length = n_fft
     n_fft = max(256, int(window_length)) if n_fft is None else n_fft
     if not 1 <= window_length <= n_fft or hop < 1:
         raise ValueError(
@@ -91,9 +89,19 @@ def _rows(n_fft: int, is_complex: bool, band: Band | None) -> tuple[int, int, np
 
 
 def axes(
-    x: Signals, sample_rate_hz: float, *, n_fft: int = 256, hop: int = 1, band: Band | None = None
+    x: Signals,
+    sample_rate_hz: float,
+    *,
+    window_length: int = 1,
+    n_fft: int | None = None,
+    hop: int = 1,
+    band: Band | None = None,
 ) -> tuple[Float[np.ndarray, " frequency"], Float[np.ndarray, " time"]]:
-    """The frequency of each row in Hz, and the time of each column in seconds."""
+    """The frequency of each row in Hz, and the time of each column in seconds.
+
+    Give it the same options as the transform.
+    """
+    n_fft = _fft_size(window_length, n_fft, hop)
     cycles = _rows(n_fft, np.iscomplexobj(x), band)[2]
     return cycles * sample_rate_hz, np.arange(0, np.shape(x)[-1], hop) / sample_rate_hz
 

@@ -54,6 +54,7 @@ def test_train_sweep_and_predict_leave_pages_on_which_labels_stay_text(trisl):
     Page("p.html").check("Answers", "Signals", "Embedding map", "Config")
     answers = {re.sub(r" \(\d+%\)", "", text) for text in Page("p.html").texts["td"]}
     assert set(NASTY) <= answers
+    assert "Confidence is uncalibrated" in Page("p.html").texts["p"][0]
     assert "already exists" in trisl("lpi predict x.npz --report=p.html")[2]
 
     Path("run/report.html").write_text("my notes")

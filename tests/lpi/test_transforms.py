@@ -115,6 +115,11 @@ def test_the_window_length_can_be_mapped():
     assert np.isnan(mapped[2]).all()
 
 
+def test_axes_follow_a_long_window_as_the_transform_does():
+    x, options = noise((50,), True), {"window_length": 300, "hop": 9}
+    assert tuple(map(len, lpi.axes(x, 1.0, **options))) == lpi.stft(x, **options).shape
+
+
 def test_a_window_longer_than_the_fft_is_refused():
     with pytest.raises(ValueError, match="window_length=65"):
         lpi.stft(np.ones(99), window_length=65, n_fft=64)

@@ -15,3 +15,4 @@ def test_a_sample_stays_small_and_even_when_classes_come_one_after_another():
         "b": 4,
         "c": 4,
     }
+    assert sample.summary() == "a: 50, b: 50, c: 50, unlabelled: 50"

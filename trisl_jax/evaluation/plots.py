@@ -111,7 +111,8 @@ def confusion_grid(
     matrices: Mapping[str, Int[np.ndarray, "true guessed"]], classes: Sequence[str]
 ) -> Figure:
     """A panel for each titled matrix. Each row shows the shares of one true class."""
-    names = [literal(name[:24]) for name in classes] if len(classes) <= _MOST_NAMES else []
+    short = [name if len(name) <= 27 else f"{name[:13]}…{name[-13:]}" for name in classes]
+    names = [literal(name) for name in short] if len(classes) <= _MOST_NAMES else []
     side, columns = min(1.7 + 0.13 * len(classes), 8), min(len(matrices), 4)
     figure, panels = grid(len(matrices), columns=columns, size=(side, side + 0.3), margin=(2, 1.2))
     for number, (axes, (title, counts)) in enumerate(zip(panels, matrices.items(), strict=True)):

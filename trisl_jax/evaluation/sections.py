@@ -16,6 +16,7 @@ from trisl_jax.training.saved import Model
 
 MOST_EXAMPLES = 256
 """On an embedding map."""
+_NOT_SIMULATED = "Its `data`, `simulate` and `sweep` describe the simulator, which was not used."
 
 
 def of_sweep(sweep: Sweep, caveat: str = "") -> Iterator[Section]:
@@ -51,14 +52,18 @@ class Reporter(NamedTuple):
         sweep: Sweep | None = None,
         config: Mapping[str, Any] | None = None,
         workdir: PathLike | None = None,
+        source: str = "",
     ) -> Iterator[Section]:
-        """Without `examples`, it simulates some. Without a `sweep`, it scores the examples."""
+        """Without `examples`, it simulates some. Without a `sweep`, it scores the examples.
+
+        `source` says where a user's own examples came from.
+        """
         config = config or (model.config if model else {})
         caveat = "These may be training examples: `sweep` gives a test." if examples else ""
         examples = examples or self.simulated(config)
         by_class = {example.label: example for example in reversed(examples)}
         first = [by_class[name] for name in sorted(by_class)]
-        yield Section("Signals", "One of each class.", self.plot(first))
+        yield Section("Signals", f"One of each class. {source}", self.plot(first))
         if workdir and (lines := read_metrics(workdir)):
             yield Section("Learning curves", figure=diagnostics.learning_curves(lines))
         if sweep:
@@ -69,7 +74,7 @@ class Reporter(NamedTuple):
             yield from of_sweep(self.score(model, known or examples), caveat)
         if model:
             yield self._map(model, examples, [example.label for example in examples], "true class")
-        yield Section("Config", config=saved.to_json(config))
+        yield Section("Config", _NOT_SIMULATED if source else "", config=saved.to_json(config))
 
     def write(
         self,
@@ -95,9 +100,10 @@ class Reporter(NamedTuple):
         examples: Sequence[Any],
         records: Sequence[Mapping[str, Any]],
         rows: Sequence[Mapping[str, str]],
+        source: str,
     ) -> Iterator[Section]:
         """`records` are what `predict` said of the examples, and `rows` the same as text."""
-        yield Section("Answers", "" if rows else "Nothing was found.", rows=rows)
+        yield Section("Answers", source if rows else f"{source} Nothing was found.", rows=rows)
         if examples:
             yield Section("Signals", figure=self.plot(examples, records))
             names = [record.get("label") or record.get("mode") or "other" for record in records]

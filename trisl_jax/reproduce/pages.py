@@ -27,7 +27,7 @@ def markdown(rows: Sequence[Mapping[str, str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in escaped)
 
 
-def _curve(axes: Axes, results: Results, row: Row, axis: str, style: dict[str, Any]) -> None:
+def curve(axes: Axes, results: Results, row: Row, axis: str, style: dict[str, Any]) -> None:
     """Our figures as a line with their interval, and the paper's as hollow marks."""
     on = [
         (c.axis[1], n)
@@ -60,7 +60,7 @@ def _curves(results: Results) -> Figure:
     for axes, (title, axis) in zip(grid, panels, strict=True):
         for row in results.rows:
             if panel(row) == title:
-                _curve(axes, results, row, axis, plots.style(lines.index(name(row))))
+                curve(axes, results, row, axis, plots.style(lines.index(name(row))))
         axes.set(title=plots.literal(title), ylabel="accuracy (%)")
         axes.grid(alpha=0.3)
     plots.legend(figure, lines, title="hollow marks: the paper" if results.table.published else "")

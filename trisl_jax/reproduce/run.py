@@ -139,7 +139,7 @@ def plan(
     return plans
 
 
-def _rows(plan: Plan, method: Method, data: DataSet, workdir: Path) -> Iterator[Row]:
+def _rows(plan: Plan, data: DataSet, method: Method, workdir: Path) -> Iterator[Row]:
     table, runs = plan.table, list[list[cells.Result]]()
     for column in table.columns:
         runs.append(results := [])
@@ -171,12 +171,11 @@ def run(plans: Sequence[Plan], workdir: PathLike) -> Iterator[Results]:
     names = [f"{name}{suffix}" for name in TABLES["paper"] for suffix in pages.SUFFIXES]
     Claim(workdir / "reproduce.json", {"format": 1}, ["cells", "runs", pages.REPORT, *names]).make()
     for own in plans:
-        rows = [
-            row
-            for data in own.table.sets
-            for method in own.table.rows_of(data)
-            for row in _rows(own, method, data, workdir)
-        ]
+        pairs = [(data, method) for data in own.table.sets for method in own.table.rows_of(data)]
+        # A user's rows run first, as a mistake is most likely there.
+        order = sorted(range(len(pairs)), key=lambda n: isinstance(pairs[n][1].recipe, str))
+        found = {n: list(_rows(own, *pairs[n], workdir)) for n in order}
+        rows = [row for n in range(len(pairs)) for row in found[n]]
         if rows:
             finished.append(Results(own.table, own.scale, own.overrides, own.seeds, rows))
             pages.write_table(finished[-1], workdir)

@@ -1,5 +1,6 @@
 """A user's labelled examples, for either track."""
 
+import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -46,9 +47,11 @@ class Sample(Generic[E]):
     def __init__(self, most: int = 256) -> None:
         self._most = most
         self._by_label: dict[str, list[E]] = {}
+        self._counts: collections.Counter[str] = collections.Counter()
 
     def tap(self, examples: Iterable[E]) -> Iterator[E]:
         for example in examples:
+            self._counts["unlabelled" if example.label in UNLABELLED else example.label] += 1
             if example.label not in UNLABELLED:
                 own = self._by_label.setdefault(example.label, [])
                 allowance = max(self._most // len(self._by_label), 1)
@@ -58,6 +61,10 @@ class Sample(Generic[E]):
                 if len(own) < allowance:
                     own.append(example.excerpt())
             yield example
+
+    def summary(self) -> str:
+        """How many of each class went past."""
+        return ", ".join(f"{name}: {count:,}" for name, count in sorted(self._counts.items()))
 
     def examples(self) -> list[E]:
         return [example for own in self._by_label.values() for example in own]

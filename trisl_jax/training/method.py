@@ -67,14 +67,15 @@ def find_function(name: str | Callable[..., Any]) -> Callable[..., Any]:
 def _bind(entry: Mapping[str, Any], *, reserved: str, arguments: int) -> Callable[..., Any]:
     options = {name: value for name, value in entry.items() if name not in ("fn", reserved)}
     fn = find_function(entry.get("fn", ""))
+    signature = inspect.signature(fn)
     try:
-        signature = inspect.signature(fn)
         memory = {"memory": None} if "memory" in signature.parameters else {}
         signature.bind(*[None] * arguments, **(memory | options))
     except TypeError as error:
+        names = ", ".join(list(signature.parameters)[arguments:]) or "none"
         raise UserError(
             f"The config's options do not fit {getattr(fn, '__name__', fn)}: {error}. "
-            "Give one entry for each of its keyword arguments."
+            f"Its options are: {names}."
         ) from error
     return functools.partial(fn, **options)
 
