@@ -37,6 +37,7 @@ class Timing(NamedTuple):
 def _turn(contender: Contender, summarise: bool) -> tuple[float, Any, float]:
     if not _prepared:
         _prepared.extend(contender())
+    time.sleep(0.2)  # The threads of the last contender spin for a while before they sleep.
     started = time.perf_counter()
     result = _prepared[0]()
     seconds = time.perf_counter() - started

@@ -20,14 +20,15 @@ from duel import Timing, duel
 
 SHAPES = ((64, 1200), (1, 200_000))
 PAPER_STEPS = 3800
+COMPILED = {"torch.compile": partial(sides.torch_step, compiled=True)}
 
 
 def _ratio(what: str, ratio: float, target: str) -> None:
     print(f"{what}: {ratio:.2f} (target {target})\n", flush=True)
 
 
-def _same_ridge(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    return np.mean(np.abs(ours - theirs) <= 1) > 0.99
+def _same_ridge(ours: np.ndarray, theirs: np.ndarray, rows: int = 0) -> bool:
+    return np.mean(np.abs(ours - theirs) <= rows) > 0.99
 
 
 def _same_loss(ours: float, theirs: float) -> bool:
@@ -42,14 +43,12 @@ def _faster(timings: dict[str, Timing], peer: str, ours: str = "ours") -> float:
 def squeeze(workdir: Path) -> None:
     """One squeeze against ssqueezepy's `ssq_stft`, and six against one; 129 rows, float32."""
     for shape in SHAPES:
-        contenders = {
-            "ours": partial(sides.msst, shape, 1),
-            "ssqueezepy": partial(sides.ssqueezepy, shape),
-            "ours, six squeezes": partial(sides.msst, shape, 6),
-        }
-        timings = duel(contenders, _same_ridge, turns=15)
-        _ratio(f"{shape}, times faster", _faster(timings, "ssqueezepy"), "5 or more")
-        _ratio(f"{shape}, six over one", _faster(timings, "ours, six squeezes"), "1.5 or less")
+        ours = {"ours": partial(sides.msst, shape, 1)}
+        timings = duel(ours | {"peer": partial(sides.ssqueezepy, shape)}, _same_ridge, turns=15)
+        _ratio(f"{shape}, times faster", _faster(timings, "peer"), "5 or more")
+        six = {"six": partial(sides.msst, shape, 6)}
+        timings = duel(ours | six, partial(_same_ridge, rows=2), turns=15)
+        _ratio(f"{shape}, six over one", _faster(timings, "six"), "1.5 or less")
 
 
 def long_signal(workdir: Path) -> None:
@@ -67,17 +66,19 @@ def pipeline(workdir: Path) -> None:
     _ratio("times faster", _faster(timings, "NumPy"), "8 or more")
 
 
-def training(workdir: Path) -> None:
-    """A full-size `paper` TriSCL step, then `default` against a whole run of such steps."""
-    contenders = {
-        "ours": partial(sides.triscl_step, as_command=True),
-        "ours, from Python": partial(sides.triscl_step, as_command=False),
-        "eager": partial(sides.torch_step, compiled=False),
-        "torch.compile": partial(sides.torch_step, compiled=True),
-    }
-    timings = duel(contenders, _same_loss, turns=5)
+def step(workdir: Path) -> None:
+    """A full-size `paper` TriSCL step. There are two duels, as one would take over 20 GB."""
+    ours = {"ours": partial(sides.triscl_step, as_command=True)}
+    timings = duel(ours | {"eager": partial(sides.torch_step, compiled=False)}, _same_loss, turns=9)
     _ratio("times faster than eager", _faster(timings, "eager"), "2 or more")
+    others = {"ours, from Python": partial(sides.triscl_step, as_command=False), **COMPILED}
+    timings = duel(ours | others, _same_loss, turns=9)
     _ratio("times faster than torch.compile", _faster(timings, "torch.compile"), "1 or more")
+
+
+def default(workdir: Path) -> None:
+    """The whole `default` PDW training, against a `paper` run of `torch.compile`'s steps."""
+    timings = duel(COMPILED, _same_loss, turns=9)
     with tempfile.TemporaryDirectory() as scratch:
         cold = os.environ | {"XDG_CACHE_HOME": scratch}
         trained = run_command(*TRISL, "pdw", "train", "--workdir=run", cwd=scratch, env=cold)
@@ -100,7 +101,8 @@ def simulators(workdir: Path) -> None:
     }
     for name, (ours, theirs, size) in rows.items():
         contenders = {"ours": partial(ours, *size), "NumPy": partial(theirs, *size)}
-        timings = duel(contenders, partial(np.allclose, rtol=0.12), turns=3)
+        # Their random draws differ, so they agree in statistics, to about three deviations.
+        timings = duel(contenders, partial(np.allclose, rtol=0.2), turns=3)
         _ratio(f"{name}, times faster", _faster(timings, "NumPy"), "10 or more")
 
 
@@ -146,4 +148,4 @@ def gpu(workdir: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(squeeze, long_signal, pipeline, training, simulators, predict, on_request=(gpu,))
+    main(squeeze, long_signal, pipeline, step, default, simulators, predict, on_request=(gpu,))

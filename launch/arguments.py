@@ -99,7 +99,7 @@ class Call(NamedTuple):
 _WITHOUT_TRACK = {
     "demo": Command("Trains, sweeps and plots both tracks.", "--workdir=trisl-demo", ("workdir",)),
     "reproduce": Command(
-        "Runs each TABLE, or all, and writes ours beside the paper's, by default to trisl-reproduce.",
+        "Writes each TABLE, or all, beside the paper's. The default workdir is trisl-reproduce.",
         "triscl-table2 --config=mine.py --methods=TriSCL --workdir=tables",
         ("list", "workdir", "scale", "config", "seeds", "methods", "sets"),
     ),

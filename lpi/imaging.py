@@ -11,6 +11,7 @@ import pywt
 from jaxtyping import Array, Complex, Float
 
 from lpi.transforms import Band
+from trisl_jax.batching import stored
 
 Image = Float[Array, "... rows columns"]
 
@@ -31,7 +32,7 @@ def crop(image: Image, band: Band, rows: int) -> Image:
 
 def _neighbours(image: Image, mode: str) -> list[Image]:
     rows, columns = image.shape[-2:]
-    padded = jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(1, 1)] * 2, mode)
+    padded = stored(jnp.pad(stored(image), [(0, 0)] * (image.ndim - 2) + [(1, 1)] * 2, mode))
     return [padded[..., i : i + rows, j : j + columns] for i in range(3) for j in range(3)]
 
 
@@ -47,7 +48,9 @@ def wiener(image: Image) -> Image:
 def morphological_gradient(image: Image) -> Image:
     """Dilation less erosion, over 3 × 3 pixels."""
     around = _neighbours(image, "edge")
-    return functools.reduce(jnp.maximum, around) - functools.reduce(jnp.minimum, around)
+    # Plain comparisons are several times quicker on a CPU than a maximum that heeds NaN.
+    most = functools.reduce(lambda a, b: jnp.where(a > b, a, b), around)
+    return most - functools.reduce(lambda a, b: jnp.where(a < b, a, b), around)
 
 
 def outline(image: Image) -> Image:

@@ -60,7 +60,8 @@ def msst(x: np.ndarray, n: int = 512, hop: int = 32, squeezes: int = 4) -> np.nd
 
 def features(x: np.ndarray) -> np.ndarray:
     image = np.abs(msst(x))
-    image = scipy.signal.wiener(image[len(image) // 2 :] / image.max())
+    with np.errstate(all="ignore"):  # It divides by the variance of blank patches, then skips them.
+        image = scipy.signal.wiener(image[len(image) // 2 :] / image.max())
     outline = scipy.ndimage.morphological_gradient(image, 3)
     approximation, *levels = pywt.wavedec2(outline, "db4", level=2)
     bands = [approximation, *(band for level in levels for band in level)]
