@@ -60,7 +60,7 @@ class Table(NamedTuple):
     columns: tuple[Column, ...]
     sets: tuple[DataSet, ...]
     minutes: int
-    """About how long it takes alone, at the reduced scale, on two cores."""
+    """The sum of its runs' times at the reduced scale, as measured on two cores."""
     published: Mapping[str, tuple[float | None, ...]] = NONE
     """The paper's figures, by row and column."""
     claim: str = ""

@@ -85,7 +85,7 @@ def tables(scale: str) -> tuple[Table, ...]:
             "lpi-figure6",
             "Accuracy over SNR",
             methods=COMPARED,
-            minutes=20,
+            minutes=19,
             published=proposed,
             claim="In the paper, its method is the best overall, and by far below 0 dB.",
         ),
@@ -95,7 +95,7 @@ def tables(scale: str) -> tuple[Table, ...]:
             methods=COMPARED,
             columns=tuple(_at(snr)._replace(measure="seconds") for snr in _MIXED),
             sets=(FIXED,),
-            minutes=5,
+            minutes=3,
             published={
                 name: (seconds,) * len(_MIXED)
                 for name, seconds in {
@@ -159,7 +159,7 @@ def tables(scale: str) -> tuple[Table, ...]:
                 DataSet("fixed, channel in the test alone", _CLEAR, _CHANNEL),
                 DataSet("varied, channel", {**VARIED.overrides, **_CHANNEL}),
             ),
-            minutes=4,
+            minutes=5,
             published={PROPOSED.name: stated({-8: 80, 0: 100})},
             claim="The paper's figures are from its hardware.",
         ),
