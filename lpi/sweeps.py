@@ -22,6 +22,7 @@ from trisl_jax.evaluation.sweep import (
     run_sweep,
 )
 from trisl_jax.files import PathLike
+from trisl_jax.training.examples import SIMULATED
 from trisl_jax.training.saved import Model
 
 
@@ -63,7 +64,7 @@ def _at_snr(config: Mapping[str, Any], snr_db: float, workdir: PathLike) -> Cell
     config = {**config, **at_snr}
     if "svm" not in config:
         return sweep(training.train(config, Path(workdir, f"{snr_db:g}dB"))).cells[0]
-    prepared = training.prepare(config, training.training_pulses(config), "config.data")
+    prepared = training.prepare(config, training.training_pulses(config), SIMULATED)
     return sweep(training.fit_svm(*prepared)).cells[0]
 
 

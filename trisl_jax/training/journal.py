@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, atomic_path
+from trisl_jax.files import PathLike, write_text
 from trisl_jax.training.step import State
 
 METRICS = "metrics.jsonl"
@@ -55,8 +55,8 @@ class Journal:
         start = self._manager.latest_step() or 0
         self._events = _event_writer(workdir / "tensorboard", start + 1) if tensorboard else None
         kept = [json.dumps(line) + "\n" for line in read_metrics(workdir) if line["step"] <= start]
-        with atomic_path(self._metrics, overwrite=True) as scratch:
-            scratch.write_text("".join(kept))
+        with write_text(self._metrics, overwrite=True) as stream:
+            stream.writelines(kept)
 
     def latest(self, blank: State) -> State:
         """The state in the last checkpoint, or `blank` if there is none."""
