@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trisl_jax import configs, hosts  # type: ignore[attr-defined]
+from trisl_jax import configs  # type: ignore[attr-defined]
+from trisl_jax._host import hosts
+from trisl_jax._host.files import refuse_existing
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import Sweep
-from trisl_jax.files import refuse_existing
 from trisl_jax.training import saved
 from trisl_jax.training.examples import Sample
 from trisl_jax.training.workdir import Claim

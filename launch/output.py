@@ -11,10 +11,10 @@ import rich.console
 import rich.table
 from rich.text import Text
 
-from trisl_jax import hosts
+from trisl_jax._host import hosts
+from trisl_jax._host.files import write_csv
 from trisl_jax.evaluation.calibration import MIN_LABELS
 from trisl_jax.evaluation.sweep import Sweep
-from trisl_jax.files import write_csv
 from trisl_jax.training.saved import Model
 
 if TYPE_CHECKING:

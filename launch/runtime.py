@@ -49,7 +49,7 @@ def use_cores(batch_sizes: Iterable[int]) -> None:
     """Makes a CPU device of each core, as far as the batches divide. A user's own count stands."""
     import jax
 
-    from trisl_jax.batching import cores
+    from trisl_jax._host.batching import cores
 
     is_chosen = jax.config.values["jax_num_cpu_devices"] > 0
     if (

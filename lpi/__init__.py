@@ -14,7 +14,7 @@ from lpi.sweeps import score, simulate, sweep, sweep_recipe
 from lpi.training import train
 from lpi.transforms import axes, msst, stft, window
 from lpi.waveforms import NINE, NINETEEN
-from trisl_jax.lazy import on_first_use
+from trisl_jax._host.lazy import on_first_use
 
 if TYPE_CHECKING:
     from lpi.reports import report

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Complex, PRNGKeyArray
 
-from trisl_jax.batching import stored
+from trisl_jax._host.batching import stored
 
 Record = Complex[Array, " samples"]
 

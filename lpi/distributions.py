@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from lpi.transforms import Plane, Signals, window
-from trisl_jax.batching import for_each
+from trisl_jax._host.batching import for_each
 
 
 def _each_signal(fn: Callable[[Array], Array], x: Signals) -> Array:

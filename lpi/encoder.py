@@ -11,7 +11,7 @@ from lpi.framing import BINS, frame
 from lpi.network import WaveformNet
 from lpi.records import Pulse
 from lpi.templates import as_records
-from trisl_jax.batching import compiled, in_chunks
+from trisl_jax._host.batching import compiled, in_chunks
 from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.training.saved import Model
 

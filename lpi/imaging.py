@@ -11,7 +11,7 @@ import pywt
 from jaxtyping import Array, Complex, Float
 
 from lpi.transforms import Band
-from trisl_jax.batching import stored
+from trisl_jax._host.batching import stored
 
 Image = Float[Array, "... rows columns"]
 

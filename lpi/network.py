@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
 from lpi.looks import look
-from trisl_jax.batching import for_each
+from trisl_jax._host.batching import for_each
 from trisl_jax.nn.pooling import halve, peak
 
 

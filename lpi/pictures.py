@@ -15,7 +15,7 @@ from jaxtyping import Complex, Float
 from lpi.chains import FEATURES, IMAGES, Chain
 from lpi.records import Pulse
 from lpi.transforms import Band
-from trisl_jax.batching import for_each, in_chunks
+from trisl_jax._host.batching import for_each, in_chunks
 from trisl_jax.errors import UserError
 
 UPPER_HALF, WHOLE = (0.0, 0.5), (-0.5, 0.5)

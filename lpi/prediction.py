@@ -5,9 +5,9 @@ from typing import Any
 from lpi import recogniser
 from lpi.io.readers import as_pulses as read_unlabelled
 from lpi.measurements import measure
-from trisl_jax.batching import batched
+from trisl_jax._host.batching import batched
+from trisl_jax._host.files import PathLike
 from trisl_jax.evaluation.decisions import decision
-from trisl_jax.files import PathLike
 from trisl_jax.training.saved import Model
 
 

@@ -11,10 +11,10 @@ from lpi import encoder, image_networks, pictures, templates
 from lpi.kernel_machine import KernelMachine
 from lpi.pca import PCA
 from lpi.records import Pulse
-from trisl_jax.batching import compiled, in_chunks
+from trisl_jax._host.batching import compiled, in_chunks
+from trisl_jax._host.files import PathLike
 from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.evaluation.decisions import Decisions
-from trisl_jax.files import PathLike
 from trisl_jax.training import saved
 from trisl_jax.training.saved import Model
 

@@ -9,7 +9,8 @@ import numpy as np
 from lpi import recogniser, training
 from lpi.records import Pulse
 from lpi.simulator import SAMPLE_RATE_HZ, Classes
-from trisl_jax import hosts
+from trisl_jax._host import hosts
+from trisl_jax._host.files import PathLike
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.decisions import Decisions
@@ -21,7 +22,6 @@ from trisl_jax.evaluation.sweep import (
     decide_labelled,
     run_sweep,
 )
-from trisl_jax.files import PathLike
 from trisl_jax.training.examples import SIMULATED
 from trisl_jax.training.saved import Model
 

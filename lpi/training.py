@@ -17,14 +17,14 @@ from lpi.network import WaveformNet
 from lpi.pca import PCA
 from lpi.records import Pulse
 from lpi.simulator import SAMPLE_RATE_HZ, Classes, kinds_of
-from trisl_jax import hosts
-from trisl_jax.batching import batched
+from trisl_jax._host import hosts
+from trisl_jax._host.batching import batched
+from trisl_jax._host.files import PathLike
+from trisl_jax._host.folders import Part
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation import calibration
 from trisl_jax.evaluation.sweep import simulate_chunks
-from trisl_jax.files import PathLike
-from trisl_jax.folders import Part
 from trisl_jax.training import loop, saved, settings
 from trisl_jax.training.examples import SIMULATED, open_examples
 from trisl_jax.training.labels import Sampler, balanced_names, number_labels

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, Inexact, Int
 
-from trisl_jax.batching import for_each, on_cpu, spread, stored
+from trisl_jax._host.batching import for_each, on_cpu, spread, stored
 
 Signals = Inexact[ArrayLike, "... samples"]
 Plane = Complex[Array, "... frequency time"]

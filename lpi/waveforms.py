@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Complex, Float, Int
 
 from lpi import codes
-from trisl_jax.batching import stored
+from trisl_jax._host.batching import stored
 
 NINE = ("CW", "LFM", "NLFM", "4FSK", "BPSK", "QPSK", "BPSK/LFM", "FSK/LFM", "FSK/BPSK")
 POLYPHASE = ("Frank", "P1", "P2", "P3", "P4")

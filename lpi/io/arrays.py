@@ -15,8 +15,8 @@ import numpy as np
 import scipy
 
 from lpi.io.recordings import Stored, check_length
+from trisl_jax._host.files import check_size, parsing, read_npz
 from trisl_jax.errors import UserError
-from trisl_jax.files import check_size, parsing, read_npz
 
 MAX_TEXT_BYTES = 2**30
 _WAV_IN_MEMORY_BYTES = 2**28

@@ -11,8 +11,8 @@ import numpy as np
 from lpi.io.arrays import mat_arrays
 from lpi.io.recordings import Stored, choose_rate, find_iq_axis, to_samples
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
+from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike
 
 RADCHAR_RATE_HZ = 3.2e6
 RADCHAR_CLASSES = (

@@ -20,8 +20,8 @@ from lpi.io.recordings import (
 )
 from lpi.io.sigmf_files import Sigmf, is_sigmf, open_sigmf
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES
+from trisl_jax._host.files import check_file, parsing
 from trisl_jax.errors import UserError
-from trisl_jax.files import check_file, parsing
 
 _ARRAY_READERS = {
     ".npz": arrays.npz_arrays,

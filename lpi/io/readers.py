@@ -17,9 +17,9 @@ from lpi.io.containers import open_file
 from lpi.io.recordings import ARRAY_NAME, Recording, Stored, check_length, choose_rate, to_samples
 from lpi.io.sigmf_files import DATA, META, Sigmf
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
+from trisl_jax._host.files import PathLike
+from trisl_jax._host.folders import Part, labelled_files
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike
-from trisl_jax.folders import Part, labelled_files
 
 
 def read_pulses(

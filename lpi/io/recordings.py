@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Inexact
 
 from lpi.records import MIN_SAMPLES, Pulse
+from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike
 
 ARRAY_NAME = "The array"
 """What messages call samples that come from no file."""

@@ -15,8 +15,8 @@ import numpy as np
 
 from lpi.io.raw import Bytes, Layout, file_bytes, layout_of
 from lpi.io.recordings import Recording, check_length, choose_rate
+from trisl_jax._host.files import check_size, parsing
 from trisl_jax.errors import UserError
-from trisl_jax.files import check_size, parsing
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")

@@ -13,8 +13,15 @@ from lpi.io.batches import Batch
 from lpi.io.containers import open_file, raw_datatype
 from lpi.io.recordings import Recording
 from lpi.io.sigmf_files import BATCH_RECORDER, CHANNEL_KEY, DATA, META, Sigmf
+from trisl_jax._host.files import (
+    PathLike,
+    atomic_path,
+    refuse_existing,
+    write_csv,
+    write_npz,
+    write_text,
+)
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, atomic_path, refuse_existing, write_csv, write_npz, write_text
 
 Record = Mapping[str, Any]
 """What `predict` says of one pulse."""

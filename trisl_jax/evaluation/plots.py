@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from trisl_jax._host.files import PathLike, atomic_path, refuse_existing, write_csv, write_text
 from trisl_jax.evaluation.sweep import Sweep, readable
-from trisl_jax.files import PathLike, atomic_path, refuse_existing, write_csv, write_text
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""

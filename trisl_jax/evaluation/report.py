@@ -11,8 +11,8 @@ import jinja2
 from matplotlib.figure import Figure
 
 import trisl_jax
+from trisl_jax._host.files import PathLike, write_text
 from trisl_jax.evaluation.plots import render
-from trisl_jax.files import PathLike, write_text
 
 MOST_ROWS = 1000
 

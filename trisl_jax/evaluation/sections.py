@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from trisl_jax._host.files import PathLike
 from trisl_jax.evaluation import diagnostics, plots
 from trisl_jax.evaluation.report import Section, write_report
 from trisl_jax.evaluation.sweep import Sweep
-from trisl_jax.files import PathLike
 from trisl_jax.training import saved
 from trisl_jax.training.journal import read_metrics
 from trisl_jax.training.saved import Model

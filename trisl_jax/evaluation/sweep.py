@@ -8,12 +8,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from trisl_jax import hosts, progress
-from trisl_jax.batching import batched, for_each, padded_rows, spread
+from trisl_jax._host import hosts, progress
+from trisl_jax._host.batching import batched, for_each, padded_rows, spread
+from trisl_jax._host.folders import Part
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import metrics
 from trisl_jax.evaluation.decisions import Decisions
-from trisl_jax.folders import Part
 from trisl_jax.training.examples import E
 from trisl_jax.training.labels import UNLABELLED
 

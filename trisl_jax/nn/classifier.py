@@ -8,7 +8,7 @@ import jax
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from trisl_jax.batching import on_cpu
+from trisl_jax._host.batching import on_cpu
 from trisl_jax.nn.stages import in_stages
 
 

@@ -13,7 +13,7 @@ import jax
 from jax.extend.core import JaxprEqn, Literal, Var
 from jaxtyping import Array, PyTree
 
-from trisl_jax.batching import on_cpu
+from trisl_jax._host.batching import on_cpu
 from trisl_jax.nn.convolution import convolve
 
 _STEPS_IN_CACHE = 4096

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from trisl_jax.lazy import on_first_use
+from trisl_jax._host.lazy import on_first_use
 from trisl_jax.pdw.impairments import add_false_pulses, drop_pulses
 from trisl_jax.pdw.io.modes import read_modes
 from trisl_jax.pdw.io.readers import read_labelled, read_trains

@@ -12,12 +12,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from trisl_jax import hosts
-from trisl_jax.batching import batched
+from trisl_jax._host import hosts
+from trisl_jax._host.batching import batched
+from trisl_jax._host.folders import Part
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import simulate_chunks
-from trisl_jax.folders import Part
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulator import Modes
 from trisl_jax.pdw.windows import Pdw, as_input, has_parameters

@@ -12,7 +12,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Scalar
 
 from trisl_jax import losses
-from trisl_jax.batching import for_each
+from trisl_jax._host.batching import for_each
 from trisl_jax.nn import ChannelAttention, ShrinkageBlock, SpatialAttention
 from trisl_jax.nn.pooling import Features, Mask, peak, time_mean
 from trisl_jax.pdw import features

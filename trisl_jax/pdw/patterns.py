@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Scalar
 
-from trisl_jax.batching import stored
+from trisl_jax._host.batching import stored
 from trisl_jax.draws import Draws
 
 KINDS = ("constant", "stagger", "dwell_switch", "jitter", "periodic", "sliding", "hopping")

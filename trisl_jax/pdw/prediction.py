@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from trisl_jax._host.files import PathLike
 from trisl_jax.evaluation.decisions import UNKNOWN, decision
-from trisl_jax.files import PathLike
 from trisl_jax.pdw import measurements, recogniser
 from trisl_jax.pdw.io.readers import ByRole, as_trains
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain

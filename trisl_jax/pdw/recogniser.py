@@ -9,10 +9,10 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import Bool, Float
 
+from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.evaluation.decisions import Decisions
-from trisl_jax.files import PathLike
 from trisl_jax.nn import STARSN, Classifier, MomentumPair
 from trisl_jax.nn.baselines import BASELINES
 from trisl_jax.pdw import measurements

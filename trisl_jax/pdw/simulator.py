@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from trisl_jax.batching import stored
+from trisl_jax._host.batching import stored
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.pdw import impairments, patterns

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from trisl_jax import hosts
+from trisl_jax._host import hosts
+from trisl_jax._host.files import PathLike
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.decisions import Decisions
@@ -18,7 +19,6 @@ from trisl_jax.evaluation.sweep import (
     decide_labelled,
     run_sweep,
 )
-from trisl_jax.files import PathLike
 from trisl_jax.pdw import recogniser, training
 from trisl_jax.pdw.corpus import simulated_trains
 from trisl_jax.pdw.patterns import KINDS

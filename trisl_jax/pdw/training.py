@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from trisl_jax import hosts
-from trisl_jax.batching import for_each, in_chunks
+from trisl_jax._host import hosts
+from trisl_jax._host.batching import for_each, in_chunks
+from trisl_jax._host.files import PathLike
+from trisl_jax._host.folders import Part
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import calibration
-from trisl_jax.files import PathLike
-from trisl_jax.folders import Part
 from trisl_jax.pdw import features, recogniser, views
 from trisl_jax.pdw.corpus import Corpus, gather, simulated_trains
 from trisl_jax.pdw.features import WINDOW

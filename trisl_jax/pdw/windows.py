@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, PyTree
 
-from trisl_jax.batching import compiled, in_chunks
+from trisl_jax._host.batching import compiled, in_chunks
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.features import GAP
 

@@ -13,9 +13,9 @@ import numpy as np
 import lpi
 import trisl_jax
 from trisl_jax import pdw
+from trisl_jax._host.files import read_npz, write_npz
 from trisl_jax.evaluation.decisions import Decisions
 from trisl_jax.evaluation.sweep import Cell, Sweep
-from trisl_jax.files import read_npz, write_npz
 from trisl_jax.pdw.corpus import simulated_trains
 from trisl_jax.reproduce.design import Runner
 from trisl_jax.reproduce.own_code import describe

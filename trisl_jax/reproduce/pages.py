@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from trisl_jax._host.files import write_csv, write_text
 from trisl_jax.evaluation import plots, report
 from trisl_jax.evaluation.report import Section
-from trisl_jax.files import write_csv, write_text
 from trisl_jax.reproduce.results import Results, Row
 from trisl_jax.training import saved
 

@@ -12,7 +12,7 @@ import lpi
 from lpi.simulator import SAMPLES, Classes, fixed_waveform, kinds_of
 from lpi.waveforms import render
 from trisl_jax import pdw
-from trisl_jax.batching import in_chunks
+from trisl_jax._host.batching import in_chunks
 from trisl_jax.draws import key_for
 from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.evaluation.decisions import Decisions

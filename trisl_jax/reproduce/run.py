@@ -11,9 +11,9 @@ from ml_collections import ConfigDict
 
 from lpi.training import check_recipe
 from trisl_jax import configs  # type: ignore[attr-defined]
+from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.sweep import Sweep
-from trisl_jax.files import PathLike
 from trisl_jax.reproduce import cells, lpi_tables, pdw_tables, scores
 from trisl_jax.reproduce.cells import Job
 from trisl_jax.reproduce.design import NONE, Column, DataSet, Method, Overrides, Table

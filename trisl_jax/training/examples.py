@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-from trisl_jax import hosts
-from trisl_jax.folders import Part
+from trisl_jax._host import hosts
+from trisl_jax._host.folders import Part
 from trisl_jax.training.labels import UNLABELLED
 
 SIMULATED = "config.data"

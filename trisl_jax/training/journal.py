@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from trisl_jax._host.files import PathLike, write_text
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, write_text
 from trisl_jax.training.step import State
 
 METRICS = "metrics.jsonl"

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
-from trisl_jax import hosts, progress
-from trisl_jax.batching import in_chunks
+from trisl_jax._host import hosts, progress
+from trisl_jax._host.batching import in_chunks
 from trisl_jax.errors import UserError
 from trisl_jax.training.journal import Journal
 from trisl_jax.training.method import build_method, sources

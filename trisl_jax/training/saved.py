@@ -11,9 +11,9 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 import trisl_jax
-from trisl_jax import hosts
+from trisl_jax._host import hosts
+from trisl_jax._host.files import PathLike, atomic_path
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, atomic_path
 
 FORMAT_VERSION = 1
 HEADER = "model.json"

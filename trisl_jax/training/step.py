@@ -11,7 +11,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
 
-from trisl_jax import hosts, losses
+from trisl_jax import losses
+from trisl_jax._host import hosts
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.nn import stages
 from trisl_jax.nn.classifier import noise_for

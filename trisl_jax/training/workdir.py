@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from flax.traverse_util import flatten_dict
 
+from trisl_jax._host.files import atomic_path, refuse_existing
 from trisl_jax.errors import UserError
-from trisl_jax.files import atomic_path, refuse_existing
 from trisl_jax.training import saved, settings
 
 

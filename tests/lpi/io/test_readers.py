@@ -16,7 +16,7 @@ from lpi import detection
 from lpi.io import arrays
 from lpi.io.readers import as_pulses, read_labelled, read_pulses
 from lpi.records import Pulse
-from trisl_jax import files
+from trisl_jax._host import files
 from trisl_jax.errors import UserError
 
 RATE_HZ = 2e6

@@ -5,7 +5,7 @@ import pytest
 import scipy.io
 from numpy.testing import assert_array_equal
 
-from trisl_jax import files
+from trisl_jax._host import files
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io.readers import read_trains
 

@@ -2,8 +2,8 @@
 
 import csv
 
+from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike
 from trisl_jax.pdw.records import PARAMETERS
 
 _HEADER = ("name", *PARAMETERS)

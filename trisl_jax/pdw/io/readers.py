@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from trisl_jax._host.files import PathLike, check_file, read_npz
+from trisl_jax._host.folders import Part, labelled_files
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, check_file, read_npz
-from trisl_jax.folders import Part, labelled_files
 from trisl_jax.pdw.io import batches
 from trisl_jax.pdw.io.columns import Options, check_options
 from trisl_jax.pdw.records import PulseTrain

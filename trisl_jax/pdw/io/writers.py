@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
+from trisl_jax._host.files import PathLike, as_text, write_npz, write_text
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike, as_text, write_npz, write_text
 from trisl_jax.pdw.io.batches import check_labels, check_pdw
 
 

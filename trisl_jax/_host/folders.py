@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError
-from trisl_jax.files import PathLike
 
 _UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 

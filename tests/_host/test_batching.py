@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from trisl_jax import batching
+from trisl_jax._host import batching
 
 
 def test_chunks_go_to_every_accelerator_in_turn_and_come_back_in_order(monkeypatch):

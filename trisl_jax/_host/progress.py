@@ -8,7 +8,7 @@ from typing import TypeVar
 import rich.console
 import rich.progress
 
-from trisl_jax import hosts
+from trisl_jax._host import hosts
 
 T = TypeVar("T")
 LINE_EVERY_S = 20.0

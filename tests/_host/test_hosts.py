@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from trisl_jax import configs, hosts, pdw
+from trisl_jax import configs, pdw
+from trisl_jax._host import hosts
 from trisl_jax.training.journal import read_metrics
 
 SMALL = {

@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from trisl_jax import files
+from trisl_jax._host import files
 from trisl_jax.errors import UserError
 
 

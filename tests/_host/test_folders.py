@@ -1,7 +1,7 @@
 import pytest
 
+from trisl_jax._host.folders import labelled_files
 from trisl_jax.errors import UserError
-from trisl_jax.folders import labelled_files
 
 
 def test_top_folders_label_their_files_in_sorted_order(tmp_path):
