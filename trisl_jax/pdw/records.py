@@ -1,14 +1,17 @@
 """What a reader returns and a recogniser takes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 PARAMETERS = ("pri", "rf", "pw")
 UNITS = ("us", "MHz", "us")
 MIN_PULSES = 32
 """A shorter train is answered `unknown`."""
+PER_PULSE = ("measured", "aoa", "amplitude")
+"""The optional fields of a train that have a row for each row of `pdw`."""
+_EXCERPT_PULSES = 4096
 
 
 class PulseTrain(NamedTuple):
@@ -26,7 +29,30 @@ class PulseTrain(NamedTuple):
     """Trains that share a non-empty name never straddle the validation split."""
     left_out: int = 0
     """Rows of the file that were empty, invalid or repeated."""
+    measured: Bool[np.ndarray, "pulses 3"] | None = None
+    """False where `pdw` holds no reading of its own, but a value filled in or NaN.
+
+    Such are an RF or PW taken from the pulse before, the last pulse's repeated PRI, and an interval
+    of unknown length. None means that every finite value is measured.
+    """
+    start_time: float = 0.0
+    """The first pulse's arrival time, in the PRI's unit. It is 0 for a table of PRIs."""
+    aoa: Float[np.ndarray, " pulses"] | None = None
+    """Angle of arrival in degrees, NaN where empty."""
+    amplitude: Float[np.ndarray, " pulses"] | None = None
+    """As in the file, NaN where empty."""
+
+    def _arrays(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in ("pdw", *PER_PULSE)}
+        return {name: array for name, array in fields.items() if array is not None}
+
+    def part(self, start: int, stop: int) -> "PulseTrain":
+        """The pulses from `start` up to `stop`, as a view with its own `start_time`."""
+        sliced = {name: array[start:stop] for name, array in self._arrays().items()}
+        elapsed = float(np.nansum(self.pdw[:start, 0]))
+        return self._replace(start_time=self.start_time + elapsed, **sliced)
 
     def excerpt(self) -> "PulseTrain":
         """A short copy, which keeps no file's worth of pulses alive."""
-        return self._replace(pdw=self.pdw[:4096].copy())
+        head = self.part(0, _EXCERPT_PULSES)
+        return head._replace(**{name: array.copy() for name, array in head._arrays().items()})

@@ -23,7 +23,7 @@ def find(headers, columns=None, units=None):
     ],
 )
 def test_timing_headers(header, role, exponent):
-    assert find(["AOA", header]) == {role: (1, exponent)}
+    assert find(["SNR", header]) == {role: (1, exponent)}
 
 
 @pytest.mark.parametrize(

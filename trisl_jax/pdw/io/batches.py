@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io.columns import convert, stated_exponent
-from trisl_jax.pdw.records import PARAMETERS, PulseTrain
+from trisl_jax.pdw.records import PARAMETERS, PER_PULSE, PulseTrain
 
 
 def check_pdw(pdw: Any, *, allow_absent: bool) -> Float[np.ndarray, "n pulses 3"]:
@@ -55,6 +55,17 @@ def from_batch(arrays: Mapping[str, np.ndarray]) -> list[PulseTrain]:
     pdw = check_pdw(arrays["pdw"], allow_absent=False)
     labels = check_labels(arrays.get("label", [""] * len(pdw)), len(pdw))
     return [PulseTrain(row, label=label) for row, label in zip(pdw, labels, strict=True)]
+
+
+def from_train(train: PulseTrain) -> PulseTrain:
+    """A user's train, checked. A field with a row for each pulse goes if it no longer fits `pdw`."""
+    pdw = check_pdw(np.asarray(train.pdw)[None], allow_absent=True)[0]
+    fitting: dict[str, Any] = {}
+    for name in PER_PULSE:
+        shape, dtype = (pdw.shape, bool) if name == "measured" else (pdw.shape[:1], float)
+        field = getattr(train, name)
+        fitting[name] = np.asarray(field, dtype) if np.shape(field) == shape else None
+    return train._replace(pdw=pdw, **fitting)
 
 
 def from_array(array: np.ndarray, units: Mapping[str, str]) -> list[PulseTrain]:

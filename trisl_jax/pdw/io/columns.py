@@ -1,5 +1,6 @@
 """What a table's headers mean: which column plays which role, and in what unit."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
@@ -29,7 +30,17 @@ _NAMES = {
     ),
     "sensor": ("sensor sensorid receiver receiverid", ""),
     "label": ("label labels class classname classlabel", "mode workmode"),
+    "aoa": (
+        "aoa doa bearing azimuth angleofarrival directionofarrival arrivalangle azimuthangle",
+        "angle az azi direction lob",
+    ),
+    "amplitude": (
+        "amp ampl amplitude pa power pulseamplitude pulseamp pulsepower peakpower",
+        "pwr level magnitude mag rssi",
+    ),
 }
+EXTRA_ROLES = ("aoa", "amplitude")
+"""These only help to tell emitters apart. Unless the user names one, it never causes a refusal."""
 _MEANINGS = {
     name: (role, rank)
     for role, tiers in _NAMES.items()
@@ -52,7 +63,14 @@ _TIME_UNITS = {
 }
 _FREQUENCY_UNITS = {"hz": -6, "khz": -3, "mhz": 0, "ghz": 3}
 _UNITS = {"toa": _TIME_UNITS, "pri": _TIME_UNITS, "rf": _FREQUENCY_UNITS, "pw": _TIME_UNITS}
-_ANY_UNIT = "|".join([*_TIME_UNITS, *_FREQUENCY_UNITS, "samples", "ticks", "counts", "bins"])
+_DEGREES_PER_UNIT = {
+    **dict.fromkeys(("deg", "degs", "degree", "degrees"), 1.0),
+    **dict.fromkeys(("rad", "rads", "radian", "radians"), math.degrees(1)),
+    "mrad": math.degrees(1e-3),
+}
+_OTHER_UNITS = ("samples", "ticks", "counts", "bins", "db", "dbm", "dbw", "dbfs", "dbuv", "mv")
+_ANY_UNIT = "|".join([*_TIME_UNITS, *_FREQUENCY_UNITS, *_DEGREES_PER_UNIT, *_OTHER_UNITS])
+_USUAL_UNITS = {"rf": "Hz, kHz, MHz or GHz", "aoa": "deg or rad"}
 
 
 class Options(NamedTuple):
@@ -78,10 +96,11 @@ def check_options(columns: Mapping[str, str] | None, units: Mapping[str, str] | 
     """The options, once their roles and units are known to exist."""
     options = Options({role: str(name) for role, name in (columns or {}).items()}, units or {})
     _check_roles("--columns", options.columns, _NAMES)
-    _check_roles("--units", options.units, _UNITS)
+    known_units = {**_UNITS, "aoa": _DEGREES_PER_UNIT}
+    _check_roles("--units", options.units, known_units)
     for role, unit in options.units.items():
-        if _plain(unit) not in _UNITS[role]:
-            choices = "Hz, kHz, MHz or GHz" if role == "rf" else "s, ms, us, ns or ps"
+        if _plain(unit) not in known_units[role]:
+            choices = _USUAL_UNITS.get(role, "s, ms, us, ns or ps")
             raise UserError(f"--units={role}={unit} is not a unit of {role}. Use {choices}.")
     return options
 
@@ -120,9 +139,9 @@ def role_of(header: str) -> str | None:
 
 
 def is_wanted(header: str, options: Options) -> bool:
-    """Whether a header is recognised, or is a name that the user gave."""
+    """Whether a header has a role other than an extra, or is a name that the user gave."""
     names = {_plain(name) for name in options.columns.values() if not name.isdecimal()} - {""}
-    return role_of(header) is not None or _plain(header) in names
+    return role_of(header) not in (None, *EXTRA_ROLES) or _plain(header) in names
 
 
 def _listing(headers: Sequence[str]) -> str:
@@ -156,8 +175,10 @@ def _positions(headers: Sequence[str], columns: Mapping[str, str]) -> dict[str, 
     ranks = {role: min(tiers) for role, tiers in found.items()} | dict.fromkeys(chosen, -1)
     spare = max(("pri", "toa"), key=lambda role: ranks.get(role, 2))
     for role in found.keys() - {spare}:
-        chosen[role], *rivals = best = found[role][ranks[role]]
-        if rivals:
+        best = found[role][ranks[role]]
+        if len(best) == 1:
+            chosen[role] = best[0]
+        elif role not in EXTRA_ROLES:
             raise UserError(
                 f"{' and '.join(repr(headers[i]) for i in best)} could each be the {role} column. "
                 f"Choose one, as in --columns={role}={best[0]}."
@@ -170,6 +191,11 @@ def stated_exponent(role: str, units: Mapping[str, str], header: str = "") -> in
     twin = {"toa": "pri", "pri": "toa"}.get(role, role)
     unit = units.get(role) or units.get(twin) or split_header(header)[1]
     return _UNITS.get(role, {}).get(_plain(unit))
+
+
+def degrees_per_unit(units: Mapping[str, str], header: str) -> float:
+    """The factor that leads to degrees. An angle with no unit is taken to be in degrees."""
+    return _DEGREES_PER_UNIT.get(_plain(units.get("aoa") or split_header(header)[1]), 1.0)
 
 
 def find_columns(headers: Sequence[str], options: Options) -> dict[str, Column]:

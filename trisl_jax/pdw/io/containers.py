@@ -13,7 +13,7 @@ import pandas as pd
 
 from trisl_jax._host.files import check_size, parsing
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.io.columns import Options, is_wanted, role_of, split_header
+from trisl_jax.pdw.io.columns import EXTRA_ROLES, Options, is_wanted, role_of, split_header
 from trisl_jax.pdw.io.sheets import read_text, read_workbook
 
 _IQ_SUFFIXES = (".sigmf", ".sigmf-meta", ".sigmf-data", ".cf32", ".ci16", ".ci8", ".cu8", ".wav")
@@ -107,7 +107,7 @@ def _hdf5_arrays(path: Path) -> dict[str, np.ndarray]:
         check_size(path, sum(node.nbytes for node in datasets.values()))
         for name, node in datasets.items():
             is_object = h5py.check_ref_dtype(node.dtype) or "MATLAB_object_decode" in node.attrs
-            if is_object and role_of(_leaf(name)):
+            if is_object and role_of(_leaf(name)) not in (None, *EXTRA_ROLES):
                 raise UserError(f"{name} is a cell array or an object. Save it as plain numbers.")
         return {name: np.asarray(node[()]) for name, node in datasets.items()} | {
             key: np.asarray(node.attrs[key])

@@ -1,7 +1,8 @@
 """Pulse trains from files, folders, DataFrames and arrays.
 
-`columns` maps a role (toa, pri, rf, pw, emitter, sensor, label) to a header, a 0-based index, or ""
-for none. `units` maps toa, pri, rf or pw to a unit. Both override a table's headers.
+`columns` maps a role (toa, pri, rf, pw, aoa, amplitude, emitter, sensor, label) to a header, a
+0-based index, or "" for none. `units` maps toa, pri, rf, pw or aoa to a unit. Both override a
+table's headers.
 
 The modules that need pandas are imported late: it takes longer to load than a batch takes to read.
 """
@@ -104,8 +105,7 @@ def _convert(data: Any, options: Options, name: str, runs: bool) -> list[PulseTr
         return [train for part in parts for train in part]
     with _naming(name):
         if isinstance(data, PulseTrain):
-            pdw = batches.check_pdw(np.asarray(data.pdw)[None], allow_absent=True)
-            return [data._replace(pdw=pdw[0])]
+            return [batches.from_train(data)]
         if not hasattr(data, "shape"):
             raise UserError(
                 f"{data!r:.40} holds no pulses. Give a path, a DataFrame, a PulseTrain, an array "

@@ -1,5 +1,7 @@
 """From a table with a row for each pulse to a train for each emitter."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,12 +11,13 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io import cells
-from trisl_jax.pdw.io.columns import Options, convert, find_columns
+from trisl_jax.pdw.io.columns import EXTRA_ROLES, Options, convert, degrees_per_unit, find_columns
 from trisl_jax.pdw.records import UNITS, PulseTrain
 
 _SPURIOUS = "-1"
 _NANOSECONDS = -3
 _SHORT_RUN = 4
+_ID_ROLES = ("emitter", "sensor", "label")
 
 _Rows = Int[np.ndarray, " pulses"]
 
@@ -31,6 +34,21 @@ class _Pulses(NamedTuple):
     exponents: tuple[int | None, ...]
     ids: Mapping[str, Shaped[np.ndarray, " rows"]]
     """Emitter, sensor and label, "" where there is none."""
+    extras: Mapping[str, Float[np.ndarray, " rows"]]
+    """Angle in degrees and amplitude, where the table has them."""
+
+
+def _numbers(
+    series: Mapping[str, pd.Series], options: Options
+) -> dict[str, tuple[Shaped[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]]:
+    """The numeric roles, less any extra that holds text and that the user did not name."""
+    optional = [role for role in EXTRA_ROLES if role in series and role not in options.columns]
+    needed = {role: series[role] for role in series if role not in (*optional, *_ID_ROLES)}
+    for count in range(len(optional), 0, -1):
+        for roles in itertools.combinations(optional, count):
+            with contextlib.suppress(ValueError):
+                return cells.to_numbers(needed | {role: series[role] for role in roles})
+    return cells.to_numbers(needed)
 
 
 def _pulses(frame: pd.DataFrame, options: Options) -> _Pulses:
@@ -45,7 +63,7 @@ def _pulses(frame: pd.DataFrame, options: Options) -> _Pulses:
     series = {role: frame.iloc[:, i].rename(headers[i] or i) for role, (i, _) in found.items()}
     timing = "toa" if "toa" in found else "pri"
     roles = (timing, "rf", "pw")
-    numbers = cells.to_numbers({role: series[role] for role in roles if role in found})
+    numbers = _numbers(series, options)
     if not numbers[timing][1].any():
         raise UserError(
             f"the column {series[timing].name!r} has no values. Export it again, or choose "
@@ -58,13 +76,13 @@ def _pulses(frame: pd.DataFrame, options: Options) -> _Pulses:
     absent = np.full(len(frame), np.nan)
     rf, pw = (cells.to_floats(*numbers[role]) if role in found else absent for role in roles[1:])
     blank = np.full(len(frame), "", object)
-    ids = {
-        role: cells.to_ids(series[role]) if role in found else blank
-        for role in ("emitter", "sensor", "label")
-    }
+    ids = {role: cells.to_ids(series[role]) if role in found else blank for role in _ID_ROLES}
     measures = np.stack([rf, np.where(pw >= 0, pw, np.nan)], axis=1)
+    extras = {role: cells.to_floats(*numbers[role]) for role in EXTRA_ROLES if role in numbers}
+    if "aoa" in extras:
+        extras["aoa"] *= degrees_per_unit(options.units, headers[found["aoa"].position])
     return _Pulses(
-        *numbers[timing], timing == "toa", measures, tuple(map(exponents.get, roles)), ids
+        *numbers[timing], timing == "toa", measures, tuple(map(exponents.get, roles)), ids, extras
     )
 
 
@@ -147,8 +165,12 @@ def _train(pulses: _Pulses, rows: _Rows, source: str) -> PulseTrain:
     invalid = np.isnan(measures)
     mended = invalid[:, ~invalid.all(axis=0)].any(axis=1)
     emitter, sensor, label = (ids[rows[0]] for ids in pulses.ids.values())
+    pdw = np.stack(list(map(convert, values, pulses.exponents)), axis=1)
+    measured = np.column_stack([np.arange(len(kept)) < len(intervals), ~invalid]) & ~np.isnan(pdw)
+    start = np.float64(pulses.timing[kept[0]] if pulses.by_arrival else 0)
+    extras = {role: column[kept] for role, column in pulses.extras.items()}
     return PulseTrain(
-        pdw=np.stack(list(map(convert, values, pulses.exponents)), axis=1),
+        pdw=pdw,
         units=tuple(
             None if exponent is None else unit
             for unit, exponent in zip(UNITS, pulses.exponents, strict=True)
@@ -158,6 +180,10 @@ def _train(pulses: _Pulses, rows: _Rows, source: str) -> PulseTrain:
         sensor=sensor or None,
         recording=f"{source}#{emitter}" if emitter else source,
         left_out=len(rows) - len(kept) + int(mended.sum()),
+        measured=measured,
+        start_time=float(convert(np.asarray(start), pulses.exponents[0])),
+        aoa=extras.get("aoa"),
+        amplitude=extras.get("amplitude"),
     )
 
 
