@@ -39,6 +39,7 @@ _FLAGS = {
     "modes": "A CSV table with the columns name, pri, rf and pw, which names triples of kinds.",
     "columns": "Which column is which, by header or from 0: toa=Time,rf=2,emitter=ID.",
     "units": "The units, if the headers lack them: toa=us,rf=MHz,pw=us.",
+    "encoding": "Of text files that are not UTF-8: cp1252, utf-16, gbk, ...",
     "sample_rate": "In Hz, for a file that does not state it.",
     "datatype": "Of a raw file whose extension does not say: cf32, ci16, ci8, cu8, ...",
     "annotations": "A new .sigmf-meta file for the results.",
@@ -74,7 +75,7 @@ _WORDS = {
         "setting": "snr_db=-10,0",
     },
 }
-_READING = {"pdw": ("columns", "units"), "lpi": ("sample_rate", "datatype")}
+_READING = {"pdw": ("columns", "units", "encoding"), "lpi": ("sample_rate", "datatype")}
 _PREDICTING = {"pdw": ("timeline", "modes"), "lpi": ("annotations", "pdw_table")}
 
 

@@ -34,14 +34,17 @@ def _pairs(flag: str, text: str | None) -> dict[str, str] | None:
 def reading_options(call: Call) -> dict[str, Any]:
     if call.track == "lpi":
         return {"sample_rate_hz": call.flags.sample_rate, "datatype": call.flags.datatype}
-    return {flag: _pairs(flag, call.flags[flag].value) for flag in ("columns", "units")}
+    pairs = {flag: _pairs(flag, call.flags[flag].value) for flag in ("columns", "units")}
+    # A sweep's workdir records these options, and a flag left out must not change the record.
+    return pairs | ({"encoding": call.flags.encoding} if call.flags.encoding else {})
 
 
 def predict_options(call: Call) -> dict[str, Any]:
     options = reading_options(call)
     if call.track == "pdw":
         options["timeline"] = call.flags.timeline
-        options["modes"] = call.flags.modes and api("pdw").read_modes(call.flags.modes)
+        path, encoding = call.flags.modes, call.flags.encoding
+        options["modes"] = path and api("pdw").read_modes(path, encoding=encoding)
     return options
 
 

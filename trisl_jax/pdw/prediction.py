@@ -88,9 +88,11 @@ def _timeline(model: Model, train: PulseTrain, modes: ModeTable) -> Record:
     return {"segments": [{"start": start, "stop": stop, **a} for (start, stop), a in pairs]}
 
 
-def read_unlabelled(data: Any, *, columns: ByRole, units: ByRole) -> list[PulseTrain]:
+def read_unlabelled(
+    data: Any, *, columns: ByRole, units: ByRole, encoding: str | None = None
+) -> list[PulseTrain]:
     """The trains as `predict` sees them: a label column must not do the model's splitting."""
-    return as_trains(data, columns={"label": "", **(columns or {})}, units=units)
+    return as_trains(data, columns={"label": "", **(columns or {})}, units=units, encoding=encoding)
 
 
 def predict(
@@ -101,6 +103,7 @@ def predict(
     modes: ModeTable | None = None,
     columns: ByRole = None,
     units: ByRole = None,
+    encoding: str | None = None,
 ) -> list[Record]:
     """A record for each train or emitter in a file, a DataFrame, an array or `PulseTrain`s.
 
@@ -108,10 +111,10 @@ def predict(
         model: A `train` workdir, a shipped model's name, or a loaded model.
         timeline: Whether to split each train where its mode changes.
         modes: Names for triples of (PRI, RF, PW) kinds, which `modulations` reports as `mode`.
-        columns, units: As for `read_trains`.
+        columns, units, encoding: As for `read_trains`.
     """
     model = recogniser.load(model)
-    trains = read_unlabelled(data, columns=columns, units=units)
+    trains = read_unlabelled(data, columns=columns, units=units, encoding=encoding)
     if not trains:
         return []
     recogniser.check_trains(model, trains)

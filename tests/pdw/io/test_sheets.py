@@ -94,11 +94,11 @@ def test_no_header(read):
         (HEADER + "0,5,9200,3,5\n", "line 2 does not have the 3 cells"),
         (CLEAN.replace(",", " ") + "1300 3\n", "line 5 does not have the 3 cells"),
         ("toa\trf\n1,250\t9\n2,500\t9\n", "line 2 has '1,250'.*decimals or thousands"),
-        (CLEAN.encode("utf-16"), "not UTF-8 text"),
+        (CLEAN.encode("utf-16"), "not UTF-8 text.*--encoding"),
     ],
 )
 def test_mistakes(read, text, message):
-    with pytest.raises(UserError, match=f"capture.dat: .*{message}"):
+    with pytest.raises(UserError, match=f"capture.dat.*{message}"):
         read(text)
 
 

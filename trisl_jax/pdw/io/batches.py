@@ -58,7 +58,7 @@ def from_batch(arrays: Mapping[str, np.ndarray]) -> list[PulseTrain]:
 
 
 def from_train(train: PulseTrain) -> PulseTrain:
-    """A user's train, checked. A field with a row for each pulse goes if it no longer fits `pdw`."""
+    """A user's train, checked, less any per-pulse field that no longer fits `pdw`."""
     pdw = check_pdw(np.asarray(train.pdw)[None], allow_absent=True)[0]
     fitting: dict[str, Any] = {}
     for name in PER_PULSE:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from trisl_jax.errors import UserError
+from trisl_jax.pdw.io.decoding import check_encoding
 
 # For each role, the names that settle it, then those that serve when none of the first is there.
 _NAMES = {
@@ -79,6 +80,8 @@ class Options(NamedTuple):
     columns: Mapping[str, str]
     """A header, a 0-based index, or "" for no column."""
     units: Mapping[str, str]
+    encoding: str
+    """Of a text file. Other containers state their own."""
 
 
 class Column(NamedTuple):
@@ -92,9 +95,12 @@ def _check_roles(flag: str, given: Collection[str], roles: Collection[str]) -> N
         raise UserError(f"{flag} has no role {unknown[0]!r}. Use {', '.join(roles)}.")
 
 
-def check_options(columns: Mapping[str, str] | None, units: Mapping[str, str] | None) -> Options:
-    """The options, once their roles and units are known to exist."""
-    options = Options({role: str(name) for role, name in (columns or {}).items()}, units or {})
+def check_options(
+    columns: Mapping[str, str] | None, units: Mapping[str, str] | None, encoding: str | None = None
+) -> Options:
+    """The options, once their roles, units and encoding are known to exist."""
+    names = {role: str(name) for role, name in (columns or {}).items()}
+    options = Options(names, units or {}, check_encoding(encoding))
     _check_roles("--columns", options.columns, _NAMES)
     known_units = {**_UNITS, "aoa": _DEGREES_PER_UNIT}
     _check_roles("--units", options.units, known_units)

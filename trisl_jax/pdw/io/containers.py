@@ -195,10 +195,4 @@ def read_table(path: Path, options: Options) -> pd.DataFrame:
     if suffix in _IQ_SUFFIXES:
         raise UserError(_IQ)
     with parsing(path):
-        try:
-            return _READERS.get(suffix, read_text)(path, options)
-        except UnicodeError as error:
-            raise UserError(
-                "it is not UTF-8 text. Save it as CSV UTF-8, or as .xlsx, .parquet, .mat, .npz or "
-                ".h5 under that extension."
-            ) from error
+        return _READERS.get(suffix, read_text)(path, options)

@@ -1,23 +1,24 @@
 """A user's table of work modes."""
 
 import csv
+import io
 
 from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError
+from trisl_jax.pdw.io.decoding import check_encoding, read_decoded
 from trisl_jax.pdw.records import PARAMETERS
 
 _HEADER = ("name", *PARAMETERS)
 
 
-def read_modes(path: PathLike) -> dict[str, tuple[str, ...]]:
+def read_modes(path: PathLike, *, encoding: str | None = None) -> dict[str, tuple[str, ...]]:
     """Names for triples of kinds, from a CSV table with the columns name, pri, rf and pw."""
     import pandas as pd  # Slow to import.
 
     remedy = f"Give it the header {','.join(_HEADER)} and one line for each mode."
+    text = io.StringIO(read_decoded(path, check_encoding(encoding)))
     try:
-        table = pd.read_csv(
-            path, sep=None, engine="python", encoding="utf-8-sig", dtype=str, na_filter=False
-        )
+        table = pd.read_csv(text, sep=None, engine="python", dtype=str, na_filter=False)
     except (ValueError, csv.Error) as error:
         raise UserError(f"{path} is not a readable table ({error}). {remedy}") from error
     table.columns = table.columns.str.strip().str.lower()

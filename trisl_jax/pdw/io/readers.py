@@ -2,7 +2,7 @@
 
 `columns` maps a role (toa, pri, rf, pw, aoa, amplitude, emitter, sensor, label) to a header, a
 0-based index, or "" for none. `units` maps toa, pri, rf, pw or aoa to a unit. Both override a
-table's headers.
+table's headers. `encoding` is that of a text file, if it is not UTF-8.
 
 The modules that need pandas are imported late: it takes longer to load than a batch takes to read.
 """
@@ -26,18 +26,23 @@ ByRole = Mapping[str, str] | None
 
 
 def read_trains(
-    path: PathLike, *, columns: ByRole = None, units: ByRole = None
+    path: PathLike, *, columns: ByRole = None, units: ByRole = None, encoding: str | None = None
 ) -> list[PulseTrain]:
     """The trains in a file: one for each row of a batch, or emitter, sensor and label of a table.
 
     Raises:
         UserError: naming the file, the cause and the remedy.
     """
-    return _read_file(Path(path), check_options(columns, units))
+    return _read_file(Path(path), check_options(columns, units, encoding))
 
 
 def read_labelled(
-    path: PathLike, *, columns: ByRole = None, units: ByRole = None, part: Part = list
+    path: PathLike,
+    *,
+    columns: ByRole = None,
+    units: ByRole = None,
+    encoding: str | None = None,
+    part: Part = list,
 ) -> Iterator[PulseTrain]:
     """The trains of a file, or of a folder with a sub-folder for each class, a file at a time.
 
@@ -45,14 +50,19 @@ def read_labelled(
     overrides the labels inside its files, and `unlabelled/` clears them. `part` chooses among the
     files.
     """
-    options = check_options(columns, units)
+    options = check_options(columns, units, encoding)
     for file, label in part(labelled_files(path)):
         for train in _read_file(file, options, runs=True):
             yield train if label is None else train._replace(label=label)
 
 
 def as_trains(
-    data: Any, *, columns: ByRole = None, units: ByRole = None, runs: bool = False
+    data: Any,
+    *,
+    columns: ByRole = None,
+    units: ByRole = None,
+    encoding: str | None = None,
+    runs: bool = False,
 ) -> list[PulseTrain]:
     """The trains in a path, a DataFrame, an array, a `PulseTrain`, or a list of these.
 
@@ -60,7 +70,7 @@ def as_trains(
     With `columns`, a two-dimensional array is a table instead. With `runs`, a table is split as
     `read_labelled` splits it.
     """
-    return _convert(data, check_options(columns, units), "data", runs)
+    return _convert(data, check_options(columns, units, encoding), "data", runs)
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ import pandas as pd
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io.cells import is_number
 from trisl_jax.pdw.io.columns import Options, is_unit, is_wanted
+from trisl_jax.pdw.io.decoding import read_decoded
 
 MAX_TEXT_BYTES = 512 * 2**20
 """Lower than the limit on arrays, since text takes many times its size to parse."""
@@ -152,9 +153,7 @@ def _parse(body: str, separator: str, layout: _Layout) -> pd.DataFrame:
 def read_text(path: Path, options: Options) -> pd.DataFrame:
     """A table of delimited text."""
     _check_text_size(path.stat().st_size)
-    text = path.read_text(encoding="utf-8-sig")
-    if "\0" in text:
-        raise UnicodeError("NUL in text")
+    text = read_decoded(path, options.encoding)
     head = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
     separator = _separator(head)
     layout = _find_layout([_split(line, separator) for line in head], options)

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io import cells
 from trisl_jax.pdw.io.columns import EXTRA_ROLES, Options, convert, degrees_per_unit, find_columns
-from trisl_jax.pdw.records import UNITS, PulseTrain
+from trisl_jax.pdw.records import PARAMETERS, UNITS, PulseTrain
 
 _SPURIOUS = "-1"
 _NANOSECONDS = -3
@@ -43,7 +43,8 @@ def _numbers(
 ) -> dict[str, tuple[Shaped[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]]:
     """The numeric roles, less any extra that holds text and that the user did not name."""
     optional = [role for role in EXTRA_ROLES if role in series and role not in options.columns]
-    needed = {role: series[role] for role in series if role not in (*optional, *_ID_ROLES)}
+    numeric = [role for role in ("toa", *PARAMETERS, *EXTRA_ROLES) if role in series]
+    needed = {role: series[role] for role in numeric if role not in optional}
     for count in range(len(optional), 0, -1):
         for roles in itertools.combinations(optional, count):
             with contextlib.suppress(ValueError):
