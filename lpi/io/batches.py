@@ -45,14 +45,14 @@ def from_batch(batch: Batch, source: PathLike) -> Iterator[Pulse]:
     """A pulse for each row, read a few megabytes at a time."""
     iq_axis = find_iq_axis(batch.rows) if len(batch.rows.shape) == 3 else None
     count, samples = _check_shape(batch, iq_axis, source)
+    labels = np.broadcast_to("" if batch.labels is None else batch.labels, count)
     step = _SAMPLES_PER_READ // samples
     row_axis = 1 if iq_axis == 0 else 0
     for first in range(0, count, step):
         index = (slice(None),) * row_axis + (slice(first, first + step),)
         for row, iq in enumerate(to_samples(batch.rows.read(index), source, iq_axis), first):
-            label = "" if batch.labels is None else str(batch.labels[row])
             snr_db = None if batch.snrs_db is None else float(batch.snrs_db[row])
-            yield Pulse(iq, batch.sample_rate_hz, label, snr_db=snr_db)
+            yield Pulse(iq, batch.sample_rate_hz, str(labels[row]), snr_db=snr_db)
 
 
 def _check_shape(batch: Batch, iq_axis: int | None, source: PathLike) -> tuple[int, int]:
@@ -63,7 +63,7 @@ def _check_shape(batch: Batch, iq_axis: int | None, source: PathLike) -> tuple[i
             f"with {MIN_SAMPLES} to {MAX_SAMPLES:,} samples a row. For pulse descriptors use "
             "`trisl pdw`."
         )
-    if batch.labels is not None and batch.labels.shape != (shape[0],):
+    if batch.labels is not None and batch.labels.shape not in ((), (shape[0],)):
         raise UserError(
             f"{source} has {shape[0]} pulses but labels of shape {batch.labels.shape}. "
             'Give one label a pulse, with "" for unlabelled.'

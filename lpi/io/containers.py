@@ -9,6 +9,7 @@ import numpy as np
 
 from lpi.io import arrays
 from lpi.io.batches import Batch, public_batch
+from lpi.io.labels import read_labels
 from lpi.io.raw import raw_recording, sigmf_datatype
 from lpi.io.recordings import (
     Recording,
@@ -20,7 +21,7 @@ from lpi.io.recordings import (
 )
 from lpi.io.sigmf_files import Sigmf, is_sigmf, open_sigmf
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES
-from trisl_jax._host.files import check_file, parsing
+from trisl_jax._host.files import check_file
 from trisl_jax.errors import UserError
 
 _ARRAY_READERS = {
@@ -76,11 +77,7 @@ def _interpret(
     if is_one_run(samples) and not is_batch_file:
         tuned_hz = float(_scalar(path, named, _TUNING_NAMES) or 0)
         return stored_recording(samples, rate_hz, str(path))._replace(tuned_hz=tuned_hz)
-    labels = named["label"].read(()) if "label" in named else None
-    if labels is not None and labels.dtype.kind != "U":
-        with parsing(path, "Save `label` as strings."):
-            labels = labels.astype(str)
-    return Batch(samples, rate_hz, labels)
+    return Batch(samples, rate_hz, read_labels(path, named))
 
 
 def _find_samples(path: Path, named: Mapping[str, Stored]) -> Stored:

@@ -1,0 +1,71 @@
+"""The `label` of a batch, as NumPy, HDF5 and MATLAB store it."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+
+from lpi.io.recordings import Stored
+from trisl_jax._host.files import check_size, parsing
+
+_REMEDY = "Save `label` as strings (in MATLAB, with cellstr)."
+_LONGEST_LABEL = 1024
+
+
+def read_labels(path: Path, named: Mapping[str, Stored]) -> np.ndarray | None:
+    """A string for each row, or one for all in a 0-d array, or None if the file has no `label`."""
+    with parsing(path, _REMEDY):
+        if path.suffix.lower() == ".mat":
+            labels = _matlab_labels(path)
+        else:
+            labels = named["label"].read(()).astype(str) if "label" in named else None
+    if labels is not None and labels.ndim == 2 and 1 in labels.shape:
+        return labels.ravel()
+    return labels
+
+
+def _matlab_labels(path: Path) -> np.ndarray | None:
+    """From a cell array of strings, a char matrix or numbers."""
+    import h5py
+
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            found = [_stored_value(file[name]) for name in file if name.lower() == "label"]
+    else:
+        shapes = {
+            name: shape for name, shape, _ in scipy.io.whosmat(path) if name.lower() == "label"
+        }
+        check_size(path, sum(8 * math.prod(shape) for shape in shapes.values()))
+        found = [scipy.io.loadmat(path, variable_names=[name])[name] for name in shapes]
+    if not found:
+        return None
+    labels = np.vectorize(_text, otypes=[object])(found[0]).astype(str)
+    return labels.reshape(()) if labels.size == 1 else labels
+
+
+def _stored_value(node: Any, *, is_cell: bool = False) -> np.ndarray:
+    """A version 7.3 variable, in the form that SciPy gives a version 5 one."""
+    if "MATLAB_object_decode" in node.attrs or (is_cell and node.size > _LONGEST_LABEL):
+        raise ValueError("`label` is an object, or has an array in a cell")
+    if node.attrs.get("MATLAB_empty"):
+        return np.array([])
+    values = node[()].T
+    if node.attrs.get("MATLAB_class") in (b"char", "char"):
+        rows = np.atleast_2d(values).astype("<u2")
+        return np.array([row.tobytes().decode("utf-16-le", "replace") for row in rows])
+    if values.dtype.kind == "O" and not is_cell:
+        file = node.file
+        cells = [_text(_stored_value(file[cell], is_cell=True)) for cell in values.ravel()]
+        return np.reshape(cells, values.shape)
+    return values
+
+
+def _text(cell: Any) -> str:
+    """Without the spaces that pad a char matrix, and "7" for MATLAB's 7.0."""
+    value = np.asarray(cell).item() if np.size(cell) else ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return (value.decode() if isinstance(value, bytes) else str(value)).rstrip(" \0")
