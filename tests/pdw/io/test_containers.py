@@ -1,13 +1,15 @@
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import scipy.io
 from numpy.testing import assert_array_equal
 
 from trisl_jax._host import files
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.io.readers import read_trains
+from trisl_jax.pdw.io.readers import read_labelled, read_trains
 
 COLUMNS = {
     "toa_us": np.array([0.0, 410, 880]),
@@ -107,3 +109,30 @@ def test_mistakes(tmp_path, arrays, message):
     save_hdf5(tmp_path / "bad.h5", arrays)
     with pytest.raises(UserError, match=f"bad.h5: .*{message}"):
         read_trains(tmp_path / "bad.h5")
+
+
+def test_turing_files_with_no_pulse_or_one_are_passed_over_in_a_folder(tmp_path, caplog):
+    data = np.column_stack([MATRIX, [40, 41, 42], [-90, -91, -92]])
+    save_hdf5(tmp_path / "bare.h5", {})
+    save_hdf5(tmp_path / "spurious.h5", {"data": data[:1], "labels": [[-1]]})
+    for count in (0, 1, 3):
+        save_hdf5(tmp_path / f"{count}.h5", {"data": data[:count], "labels": np.zeros((count, 1))})
+    (train,) = read_labelled(tmp_path)
+    assert_array_equal(train.pdw, EXPECTED)
+    assert_array_equal([train.aoa, train.amplitude], data.T[3:])
+    assert caplog.text.count("is passed over") == 4
+    assert "1.h5 has only one pulse" in caplog.text
+    with pytest.raises(UserError, match="no pulses"):
+        list(read_labelled(tmp_path / "0.h5"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "step_us"), [(pa.time64("ns"), 1.001), (pa.time64("us"), 1001), (pa.int64(), 1.001)]
+)
+def test_parquet_times_are_exact_beside_a_missing_cell(tmp_path, kind, step_us):
+    start = 1_790_000_000_000_000_000 if kind == pa.int64() else 80_000_000_000
+    times = pa.array([start, start + 1001, None, start + 2002]).cast(kind)
+    pyarrow.parquet.write_table(pa.table({"toa_ns": times}), tmp_path / "t.parquet")
+    (train,) = read_trains(tmp_path / "t.parquet")
+    assert_array_equal(train.pdw[:, 0], [step_us] * 3)
+    assert (train.units[0], train.left_out) == ("us", 1)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io import sheets
+from trisl_jax.pdw.io.modes import read_modes
 from trisl_jax.pdw.io.readers import read_trains
 
 HEADER = "toa_us,rf_mhz,pw_us\n"
@@ -125,3 +126,24 @@ def test_damaged_text_gives_a_message_or_positive_pris(read, position, junk):
     with contextlib.suppress(UserError):
         for train in read(CLEAN[:position] + junk + CLEAN[position:]):
             assert len(train.pdw) == 1 or (train.pdw[:, 0] > 0).all()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-8"])
+def test_text_is_read_in_the_encoding_named(read, encoding):
+    text = "\ufeff" * (encoding != "cp1252") + CLEAN.replace("toa_us", "TOA (µs)")
+    (train,) = read(text.encode(encoding), encoding=encoding)
+    assert_allclose(train.pdw, EXPECTED)
+    assert train.units[0] == "us"
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64"])
+def test_an_unknown_encoding_is_refused(read, encoding):
+    with pytest.raises(UserError, match=f"--encoding={encoding} is not a known text encoding"):
+        read(CLEAN, encoding=encoding)
+
+
+def test_a_table_of_modes_takes_an_encoding(tmp_path):
+    (tmp_path / "m.csv").write_text("name;pri;rf;pw\nVeille é;stagger;jitter;constant\n", "cp1252")
+    assert list(read_modes(tmp_path / "m.csv", encoding="cp1252")) == ["Veille é"]
+    with pytest.raises(UserError, match=r"not UTF-8 text.*--encoding"):
+        read_modes(tmp_path / "m.csv")

@@ -85,9 +85,47 @@ def test_mistakes(columns, message):
 )
 def test_order_epoch_and_repeats_change_nothing(intervals_ns, epoch_ns, seed):
     clean = pd.DataFrame({"toa_ns": epoch_ns + np.cumsum([0, *intervals_ns])})
-    clean["rf"] = clean.index
+    clean["rf"] = 9000 + clean.index
     messy = pd.concat([clean, clean.sample(2, random_state=seed)]).sample(frac=1, random_state=seed)
     (train,) = as_trains(messy)
     assert_array_equal(train.pdw[:-1, 0], np.array(intervals_ns) / 1000)
     assert_array_equal(train.pdw[:, 1], clean["rf"])
     assert train.left_out == 2
+
+
+def test_a_train_says_what_was_measured_and_when_it_starts():
+    (train,) = trains(toa_ms=[2, 3, 5], rf=[90, NAN, 91], aoa_rad=[np.pi, NAN, 0], PA=[-7, -8, -9])
+    assert_array_equal(train.measured, [[1, 1, 0], [1, 0, 0], [0, 1, 0]])
+    assert_array_equal([train.aoa, train.amplitude], [[180, NAN, 0], [-7, -8, -9]])
+    part = train.part(1, 2)
+    assert (train.start_time, part.start_time) == (2000, 3000)
+    assert (part.measured.tolist(), part.amplitude.tolist()) == ([[True, False, False]], [-8])
+
+
+def test_fields_that_no_longer_fit_the_pulses_are_dropped():
+    (train,) = trains(toa=range(5000), aoa=7)
+    assert len(train.excerpt().pdw) == len(train.excerpt().aoa) == len(train.excerpt().measured)
+    (cut,) = as_trains(train._replace(pdw=train.pdw[:9]))
+    assert (len(cut.pdw), cut.measured, cut.aoa) == (9, None, None)
+
+
+def test_angle_and_amplitude_cause_no_refusal_unless_named():
+    table = pd.DataFrame({"toa": [1, 2], "DOA": 3, "Bearing": 4, "Power": ["high", "low"]})
+    (train,) = as_trains(table)
+    assert (train.aoa, train.amplitude) == (None, None)
+    assert_array_equal(as_trains(table, columns={"aoa": "Bearing"})[0].aoa, [4, 4])
+    with pytest.raises(UserError, match="'high' in column 'Power'"):
+        as_trains(table, columns={"amplitude": "Power"})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, str])
+def test_pulses_that_share_a_float32_time_are_both_kept(dtype):
+    times = 2**24 + np.array([0, 22, 22, 22, 22, 46])
+    (train,) = trains(toa_us=times.astype(dtype), rf=[90, 90, 30, 90, NAN, 90])
+    assert_array_equal(train.pdw[:, :2], [[22, 90], [1, 90], [23, 30], [23, 90]])
+    assert train.left_out == 2
+
+
+def test_float32_seconds_are_subtracted_exactly():
+    times = np.float32(20) + np.arange(50, dtype=np.float32) / 2**15
+    assert_array_equal(trains(toa_s=times)[0].pdw[:, 0], [1e6 / 2**15] * 50)

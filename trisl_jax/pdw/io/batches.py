@@ -8,7 +8,12 @@ from jaxtyping import Float
 
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io.columns import convert, stated_exponent
+from trisl_jax.pdw.io.unmeasured import mend_zeros
 from trisl_jax.pdw.records import PARAMETERS, PER_PULSE, PulseTrain
+
+
+class NoPulsesError(UserError):
+    """A file is sound but empty, so that a folder can be read without it."""
 
 
 def check_pdw(pdw: Any, *, allow_absent: bool) -> Float[np.ndarray, "n pulses 3"]:
@@ -39,6 +44,10 @@ def check_pdw(pdw: Any, *, allow_absent: bool) -> Float[np.ndarray, "n pulses 3"
 def check_labels(labels: Any, count: int) -> list[str]:
     """A label for each of `count` trains, as text."""
     labels = np.asarray(labels)
+    if labels.shape in ((count, 1), (1, count), ()) and labels.size == count:
+        labels = labels.ravel()
+    if labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels % 1 == 0).all():
+        labels = labels.astype(int)  # MATLAB numbers its classes with doubles.
     if labels.shape != (count,) or labels.dtype.kind not in "USOiu":
         raise UserError(
             f"label holds {labels.dtype} values in shape {labels.shape}. Give it a string for "
@@ -54,7 +63,9 @@ def from_batch(arrays: Mapping[str, np.ndarray]) -> list[PulseTrain]:
     """The trains in the arrays of a batch file."""
     pdw = check_pdw(arrays["pdw"], allow_absent=False)
     labels = check_labels(arrays.get("label", [""] * len(pdw)), len(pdw))
-    return [PulseTrain(row, label=label) for row, label in zip(pdw, labels, strict=True)]
+    return [
+        mend_zeros(PulseTrain(row, label=label)) for row, label in zip(pdw, labels, strict=True)
+    ]
 
 
 def from_train(train: PulseTrain) -> PulseTrain:
@@ -65,7 +76,7 @@ def from_train(train: PulseTrain) -> PulseTrain:
         shape, dtype = (pdw.shape, bool) if name == "measured" else (pdw.shape[:1], float)
         field = getattr(train, name)
         fitting[name] = np.asarray(field, dtype) if np.shape(field) == shape else None
-    return train._replace(pdw=pdw, **fitting)
+    return mend_zeros(train._replace(pdw=pdw, **fitting))
 
 
 def from_array(array: np.ndarray, units: Mapping[str, str]) -> list[PulseTrain]:
@@ -77,4 +88,4 @@ def from_array(array: np.ndarray, units: Mapping[str, str]) -> list[PulseTrain]:
     if units:
         exponents = [stated_exponent(role, units) for role in PARAMETERS]
         pdw = np.stack(list(map(convert, np.moveaxis(pdw, -1, 0), exponents)), axis=-1)
-    return [PulseTrain(row) for row in pdw]
+    return [mend_zeros(PulseTrain(row)) for row in pdw]

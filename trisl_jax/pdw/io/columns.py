@@ -102,7 +102,7 @@ def check_options(
     names = {role: str(name) for role, name in (columns or {}).items()}
     options = Options(names, units or {}, check_encoding(encoding))
     _check_roles("--columns", options.columns, _NAMES)
-    known_units = {**_UNITS, "aoa": _DEGREES_PER_UNIT}
+    known_units: dict[str, Collection[str]] = {**_UNITS, "aoa": _DEGREES_PER_UNIT}
     _check_roles("--units", options.units, known_units)
     for role, unit in options.units.items():
         if _plain(unit) not in known_units[role]:

@@ -1,6 +1,6 @@
 """Every kind of file that holds a table of pulses, as a DataFrame.
 
-A column without a name has the header "".
+A column without a name has the header "". A MATLAB file may hold the arrays of a batch instead.
 """
 
 import math
@@ -13,7 +13,9 @@ import pandas as pd
 
 from trisl_jax._host.files import check_size, parsing
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.io.columns import EXTRA_ROLES, Options, is_wanted, role_of, split_header
+from trisl_jax.pdw.io import matlab
+from trisl_jax.pdw.io.batches import NoPulsesError
+from trisl_jax.pdw.io.columns import Options, is_wanted, role_of, split_header
 from trisl_jax.pdw.io.sheets import read_text, read_workbook
 
 _IQ_SUFFIXES = (".sigmf", ".sigmf-meta", ".sigmf-data", ".cf32", ".ci16", ".ci8", ".cu8", ".wav")
@@ -93,7 +95,19 @@ def from_arrays(arrays: _Arrays, options: Options) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(native))).set_axis([name for name, _ in columns], axis=1)
 
 
-def _hdf5_arrays(path: Path) -> dict[str, np.ndarray]:
+def _dataset(name: str, node: Any, options: Options) -> np.ndarray:
+    """A dataset's values, with MATLAB's text as strings."""
+    import h5py
+
+    is_needed = is_wanted(_leaf(name), options) or _leaf(name) in _NAME_LISTS
+    if is_needed and "MATLAB_object_decode" in node.attrs:
+        raise UserError(f"{name} is a MATLAB object. Save it as plain numbers, or with cellstr.")
+    if is_needed and h5py.check_ref_dtype(node.dtype):
+        return matlab.read_cells(node)
+    return matlab.read_chars(node) if matlab.is_char(node) else np.asarray(node[()])
+
+
+def _hdf5_arrays(path: Path, options: Options) -> dict[str, np.ndarray]:
     import h5py
 
     with h5py.File(path) as file:
@@ -105,11 +119,7 @@ def _hdf5_arrays(path: Path) -> dict[str, np.ndarray]:
             if isinstance(node, h5py.Dataset) and node.shape is not None and name[0] != "#"
         }
         check_size(path, sum(node.nbytes for node in datasets.values()))
-        for name, node in datasets.items():
-            is_object = h5py.check_ref_dtype(node.dtype) or "MATLAB_object_decode" in node.attrs
-            if is_object and role_of(_leaf(name)) not in (None, *EXTRA_ROLES):
-                raise UserError(f"{name} is a cell array or an object. Save it as plain numbers.")
-        return {name: np.asarray(node[()]) for name, node in datasets.items()} | {
+        return {name: _dataset(name, node, options) for name, node in datasets.items()} | {
             key: np.asarray(node.attrs[key])
             for node in nodes.values()
             for key in _NAME_LISTS
@@ -124,40 +134,57 @@ def _turing_header(name: str) -> str:
 
 def _read_hdf5(path: Path, options: Options) -> pd.DataFrame:
     """Any HDF5 file, with the conventions of the Turing Synthetic Radar Dataset for `/data`."""
-    arrays = _hdf5_arrays(path)
+    arrays = _hdf5_arrays(path, options)
+    if all(name.startswith("metadata/") or name in _NAME_LISTS for name in arrays):
+        raise NoPulsesError("it holds no pulses. Check the export, or leave it out.")
     has_data = any(name.partition("/")[0] == "data" for name in arrays)
     has_ids = "labels" in arrays and arrays["labels"].dtype.kind in "iuf"
     if has_data and has_ids and "labels" not in options.columns.values():
         arrays["emitter"] = arrays.pop("labels")
+    if "data" in arrays and arrays["data"].shape == (len(_TURING_NAMES),) and has_ids:
+        arrays["data"] = arrays["data"][None]  # A lone pulse may have lost its axis.
     if "data" in arrays and arrays["data"].shape[1:] == (len(_TURING_NAMES),):
         names = _listed_names(arrays, len(_TURING_NAMES)) or _TURING_NAMES
-        table = dict(zip(map(_turing_header, names), arrays["data"].T, strict=True))
+        table = dict(zip(map(_turing_header, names), arrays.pop("data").T, strict=True))
         arrays = table | {name: arrays[name] for name in arrays if "/" not in name}
     return from_arrays(arrays, options)
+
+
+def _or_missing(value: Any) -> Any:
+    """An empty field of a struct is an empty cell."""
+    if isinstance(value, np.ndarray) and not value.size:
+        return "" if value.dtype.kind == "U" else np.nan
+    return value
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
     """The arrays inside a MATLAB variable, through structs and arrays of structs."""
     if isinstance(value, list) and value and isinstance(value[0], dict):
-        value = {field: [item[field] for item in value] for field in value[0]}
+        value = {field: [_or_missing(item[field]) for item in value] for field in value[0]}
     if isinstance(value, dict):
         for field, inner in value.items():
             yield from _fields(f"{name}/{field}", inner)
     else:
-        yield name, np.asarray(value)
+        yield name, matlab.tidy(np.asarray(value))
 
 
-def _read_mat(path: Path, options: Options) -> pd.DataFrame:
+def _mat_arrays(path: Path, options: Options) -> dict[str, np.ndarray]:
     import h5py
     import scipy.io
 
     if h5py.is_hdf5(path):
         # Version 7.3 stores columns first.
-        return from_arrays({name: array.T for name, array in _hdf5_arrays(path).items()}, options)
+        return {name: array.T for name, array in _hdf5_arrays(path, options).items()}
     check_size(path, sum(8 * math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
     variables = scipy.io.loadmat(path, simplify_cells=True)
     variables = {name: value for name, value in variables.items() if not name.startswith("__")}
-    return from_arrays(dict(_fields("", variables)), options)
+    return {name.removeprefix("/"): array for name, array in _fields("", variables)}
+
+
+def _read_mat(path: Path, options: Options) -> pd.DataFrame | _Arrays:
+    arrays = _mat_arrays(path, options)
+    is_batch = "pdw" in arrays and arrays["pdw"].ndim == 3
+    return arrays if is_batch else from_arrays(arrays, options)
 
 
 def _read_npy(path: Path, options: Options) -> pd.DataFrame:
@@ -167,16 +194,23 @@ def _read_npy(path: Path, options: Options) -> pd.DataFrame:
 
 
 def _read_parquet(path: Path, options: Options) -> pd.DataFrame:
+    import pyarrow as pa
     import pyarrow.parquet
 
     about = pyarrow.parquet.read_metadata(path)
     encoded = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
     check_size(path, max(encoded, 8 * about.num_rows * about.num_columns))
+    table = pyarrow.parquet.read_table(path)
+    for position, field in enumerate(table.schema):
+        if pa.types.is_time(field.type):  # As a time of day, pandas would lose the nanoseconds.
+            since_midnight = table[position].cast(pa.time64("ns")).cast(pa.int64())
+            table = table.set_column(position, field.name, since_midnight.cast(pa.duration("ns")))
     # Nullable integers keep epoch nanoseconds exact beside a missing cell.
-    return pd.read_parquet(path, dtype_backend="numpy_nullable")
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    return table.to_pandas(types_mapper=nullable.get)
 
 
-_READERS: dict[str, Callable[[Path, Options], pd.DataFrame]] = {
+_READERS: dict[str, Callable[[Path, Options], pd.DataFrame | _Arrays]] = {
     ".h5": _read_hdf5,
     ".hdf": _read_hdf5,
     ".hdf5": _read_hdf5,
@@ -189,8 +223,8 @@ _READERS: dict[str, Callable[[Path, Options], pd.DataFrame]] = {
 }
 
 
-def read_table(path: Path, options: Options) -> pd.DataFrame:
-    """The table in a file. Any extension that names no other container is read as text."""
+def read_table(path: Path, options: Options) -> pd.DataFrame | _Arrays:
+    """The table or batch in a file. An extension that names no other container is read as text."""
     suffix = path.suffix.lower()
     if suffix in _IQ_SUFFIXES:
         raise UserError(_IQ)

@@ -8,6 +8,7 @@ The modules that need pandas are imported late: it takes longer to load than a b
 """
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -48,11 +49,12 @@ def read_labelled(
 
     A label that changes along one emitter splits it into runs that share a recording. A sub-folder
     overrides the labels inside its files, and `unlabelled/` clears them. `part` chooses among the
-    files.
+    files. A file in a folder that has no pulse, or only one, is passed over with a warning.
     """
     options = check_options(columns, units, encoding)
+    read = _read_in_folder if Path(path).is_dir() else _read_file
     for file, label in part(labelled_files(path)):
-        for train in _read_file(file, options, runs=True):
+        for train in read(file, options, runs=True):
             yield train if label is None else train._replace(label=label)
 
 
@@ -81,7 +83,7 @@ def _naming(source: Path | str) -> Iterator[None]:
     except UserError as error:
         if str(error).startswith(f"{source} "):
             raise
-        raise UserError(f"{source}: {error}") from error
+        raise type(error)(f"{source}: {error}") from error
     except OSError as error:
         raise UserError(f"{source}: {error.strerror}. Check the path and its rights.") from error
 
@@ -91,20 +93,39 @@ def _names_columns(options: Options) -> bool:
     return bool(dict(options.columns).items() - {("label", "")})
 
 
+def _from_batch(arrays: Mapping[str, np.ndarray], options: Options) -> list[PulseTrain]:
+    if _names_columns(options) or options.units:
+        raise UserError("a batch file has fixed columns. Leave out --columns and --units.")
+    return batches.from_batch(arrays)
+
+
 def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[PulseTrain]:
     with _naming(path):
         check_file(path)
         arrays = read_npz(path) if path.suffix.lower() == ".npz" else None
         if arrays and "pdw" in arrays and not arrays["pdw"].dtype.names:
-            if _names_columns(options) or options.units:
-                raise UserError("a batch file has fixed columns. Leave out --columns and --units.")
-            return batches.from_batch(arrays)
+            return _from_batch(arrays, options)
 
         from trisl_jax.pdw.io.containers import from_arrays, read_table
         from trisl_jax.pdw.io.tables import to_trains
 
         frame = read_table(path, options) if arrays is None else from_arrays(arrays, options)
+        if isinstance(frame, Mapping):
+            return _from_batch(frame, options)
         return to_trains(frame, options, str(path), runs=runs)
+
+
+def _read_in_folder(path: Path, options: Options, *, runs: bool = False) -> list[PulseTrain]:
+    """As `_read_file`, but a capture that caught nothing does not stop the others."""
+    try:
+        trains = _read_file(path, options, runs=runs)
+    except batches.NoPulsesError:
+        trains = []
+    if sum(len(train.pdw) for train in trains) > 1:
+        return trains
+    count = "only one pulse" if trains else "no pulses"
+    logging.getLogger(__name__).warning("%s has %s, and is passed over.", path, count)
+    return []
 
 
 def _convert(data: Any, options: Options, name: str, runs: bool) -> list[PulseTrain]:

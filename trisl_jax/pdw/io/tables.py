@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.io import cells
+from trisl_jax.pdw.io import cells, counters, intervals, unmeasured
+from trisl_jax.pdw.io.batches import NoPulsesError
 from trisl_jax.pdw.io.columns import EXTRA_ROLES, Options, convert, degrees_per_unit, find_columns
 from trisl_jax.pdw.records import PARAMETERS, UNITS, PulseTrain
 
@@ -30,12 +32,17 @@ class _Pulses(NamedTuple):
     timed: Bool[np.ndarray, " rows"]
     by_arrival: bool
     measures: Float[np.ndarray, "rows 2"]
-    """RF and PW, NaN where invalid."""
+    """RF and PW, NaN where invalid. Whether a 0 is valid is judged for each train."""
     exponents: tuple[int | None, ...]
     ids: Mapping[str, Shaped[np.ndarray, " rows"]]
     """Emitter, sensor and label, "" where there is none."""
     extras: Mapping[str, Float[np.ndarray, " rows"]]
     """Angle in degrees and amplitude, where the table has them."""
+    counter: counters.Unwrapped
+    signed_rf: bool
+    """Whether RF is an offset from the tuning."""
+    float32: bool
+    """Whether the arrival times were rounded to float32."""
 
 
 def _numbers(
@@ -50,6 +57,14 @@ def _numbers(
             with contextlib.suppress(ValueError):
                 return cells.to_numbers(needed | {role: series[role] for role in roles})
     return cells.to_numbers(needed)
+
+
+def _padding(times: np.ndarray, measures: Float[np.ndarray, "rows 2"]) -> Bool[np.ndarray, " rows"]:
+    """The rows of zeros that close a table whose array was made too long."""
+    is_read = (np.abs(measures) > 0).any(axis=1)
+    is_zero = (times == 0) & (measures == 0).any(axis=1) & ~is_read
+    closing = np.logical_and.accumulate(is_zero[::-1])[::-1]
+    return closing & (closing.sum() > 1 and is_read.any())
 
 
 def _pulses(frame: pd.DataFrame, options: Options) -> _Pulses:
@@ -82,8 +97,23 @@ def _pulses(frame: pd.DataFrame, options: Options) -> _Pulses:
     extras = {role: cells.to_floats(*numbers[role]) for role in EXTRA_ROLES if role in numbers}
     if "aoa" in extras:
         extras["aoa"] *= degrees_per_unit(options.units, headers[found["aoa"].position])
+    times, timed = numbers[timing]
+    counter = counters.Unwrapped.unchanged(len(frame))
+    if by_arrival := timing == "toa":
+        timed = timed & ~_padding(times, measures)
+        values = np.column_stack([measures, *extras.values()])
+        counter = counters.unwrap(times, timed, values, list(ids.values()))
     return _Pulses(
-        *numbers[timing], timing == "toa", measures, tuple(map(exponents.get, roles)), ids, extras
+        timing=times,
+        timed=timed & counter.usable,
+        by_arrival=by_arrival,
+        measures=measures,
+        exponents=tuple(map(exponents.get, roles)),
+        ids=ids,
+        extras=extras,
+        counter=counter,
+        signed_rf=bool((rf < 0).any()),
+        float32=by_arrival and intervals.were_float32(times[timed]),
     )
 
 
@@ -112,9 +142,13 @@ def _groups(pulses: _Pulses, *, runs: bool) -> Iterator[_Rows]:
     has_gaps = np.isnan(pulses.measures)
     if pulses.by_arrival:
         rows = np.flatnonzero(usable & pulses.timed)
+        lacking = (has_gaps | (pulses.measures == 0)).sum(axis=1)
         # Of rows with one arrival time the first is kept, so the most complete must lead.
-        rows = rows[np.argsort(has_gaps[rows].sum(axis=1), kind="stable")]
+        rows = rows[np.argsort(lacking[rows], kind="stable")]
         rows = rows[np.argsort(pulses.timing[rows], kind="stable")]
+        if len(rows) and pulses.counter.offset.any():
+            elapsed = (pulses.timing[rows] - pulses.timing[rows[0]]).astype(np.float64)
+            rows = rows[np.argsort(elapsed + pulses.counter.offset[rows], kind="stable")]
     else:
         rows = np.flatnonzero(usable & (pulses.timed | ~has_gaps.all(axis=1)))
     for emitted in _split_by(emitters, rows):
@@ -122,56 +156,20 @@ def _groups(pulses: _Pulses, *, runs: bool) -> Iterator[_Rows]:
             yield from (_split_into_runs if runs else _split_by)(pulses.ids["label"], seen)
 
 
-def _intervals_from_arrivals(pulses: _Pulses, rows: _Rows) -> tuple[_Rows, np.ndarray]:
-    """The rows that are distinct pulses, and the intervals between them."""
-    intervals = np.diff(pulses.timing[rows]).astype(np.float64)
-    measures = pulses.measures[rows]
-    clashes = (intervals == 0) & (np.abs(np.diff(measures, axis=0)) > 0).any(axis=1)
-    if clashes.sum() > max(len(rows) / 2, _SHORT_RUN):
-        raise UserError(
-            "most pulses share their arrival time with a different pulse. Export the times with "
-            "all their digits, or name the column that tells trains apart: --columns=emitter=NAME."
-        )
-    return rows[np.append(True, intervals > 0)], intervals[intervals > 0]
-
-
-def _intervals_as_given(pulses: _Pulses, rows: _Rows) -> tuple[_Rows, np.ndarray]:
-    """The rows that are pulses, and the interval after each. The last may have none."""
-    intervals = cells.to_floats(pulses.timing[rows], pulses.timed[rows])
-    # No interval on the first pulse means that each is the time since the pulse before.
-    if np.isnan(intervals[0]) or intervals[0] == 0:
-        intervals = np.append(intervals[1:], np.nan)
-    valid = intervals > 0
-    return rows[np.append(valid[:-1], True)], intervals[valid]
-
-
-def _mend(values: Float[np.ndarray, " pulses"]) -> Float[np.ndarray, " pulses"]:
-    """Fills each invalid value from the pulse before: dropping the pulse would falsify a PRI.
-
-    A column that is mostly invalid becomes absent, since filling it would invent dwells.
-    """
-    valid = np.flatnonzero(~np.isnan(values))
-    if 2 * len(valid) < len(values):
-        return np.full_like(values, np.nan)
-    before = np.searchsorted(valid, np.arange(len(values)), side="right") - 1
-    return values[valid[np.maximum(before, 0)]]
-
-
 def _train(pulses: _Pulses, rows: _Rows, source: str) -> PulseTrain:
-    to_intervals = _intervals_from_arrivals if pulses.by_arrival else _intervals_as_given
-    kept, intervals = to_intervals(pulses, rows)
-    pri = np.append(intervals, intervals[-1] if len(intervals) else np.nan)[: len(kept)]
-    measures = pulses.measures[kept]
-    values = [pri, *map(_mend, measures.T)]
-    invalid = np.isnan(measures)
-    mended = invalid[:, ~invalid.all(axis=0)].any(axis=1)
+    measures = unmeasured.blank_unmeasured(pulses.measures[rows], signed_rf=pulses.signed_rf)
+    times, offset = pulses.timing[rows], pulses.counter.offset[rows]
+    if pulses.by_arrival:
+        stretch = pulses.counter.stretch[rows]
+        found = intervals.from_arrivals(times, offset, stretch, measures, float32=pulses.float32)
+        start = float(times[0]) + offset[0]
+    else:
+        found, start = intervals.as_given(cells.to_floats(times, pulses.timed[rows])), 0.0
+    values = [found.pri, *measures[found.kept].T]
+    extras = {role: column[rows[found.kept]] for role, column in pulses.extras.items()}
     emitter, sensor, label = (ids[rows[0]] for ids in pulses.ids.values())
-    pdw = np.stack(list(map(convert, values, pulses.exponents)), axis=1)
-    measured = np.column_stack([np.arange(len(kept)) < len(intervals), ~invalid]) & ~np.isnan(pdw)
-    start = np.float64(pulses.timing[kept[0]] if pulses.by_arrival else 0)
-    extras = {role: column[kept] for role, column in pulses.extras.items()}
-    return PulseTrain(
-        pdw=pdw,
+    train = PulseTrain(
+        pdw=np.stack(list(map(convert, values, pulses.exponents)), axis=1),
         units=tuple(
             None if exponent is None else unit
             for unit, exponent in zip(UNITS, pulses.exponents, strict=True)
@@ -180,12 +178,29 @@ def _train(pulses: _Pulses, rows: _Rows, source: str) -> PulseTrain:
         emitter=emitter or None,
         sensor=sensor or None,
         recording=f"{source}#{emitter}" if emitter else source,
-        left_out=len(rows) - len(kept) + int(mended.sum()),
-        measured=measured,
+        left_out=len(rows) - len(found.kept),
         start_time=float(convert(np.asarray(start), pulses.exponents[0])),
         aoa=extras.get("aoa"),
         amplitude=extras.get("amplitude"),
     )
+    return unmeasured.mend(train, found.measured)
+
+
+def _note_jumps(counter: counters.Unwrapped, source: str) -> None:
+    """Says how a jump back in time was read, where the table leaves room for doubt."""
+    log = logging.getLogger(__name__)
+    if counter.stretch.any():
+        log.warning(
+            "%s: the times start again, as a counter does. The rows keep their order, and the "
+            "interval across each jump is unknown.",
+            source,
+        )
+    if counter.pasted.any():
+        log.warning(
+            "%s: the times start again with other pulses, so the parts are sorted together as "
+            "emitters seen at once. To keep them apart, add an emitter column.",
+            source,
+        )
 
 
 def to_trains(
@@ -196,16 +211,18 @@ def to_trains(
     Rows that belong to no train are counted on the first, so `left_out` sums to the table's count.
     """
     if frame.empty:
-        raise UserError("it holds no pulses. Check the export, or leave it out.")
+        raise NoPulsesError("it holds no pulses. Check the export, or leave it out.")
     if any(name not in (None, "line", "row", *frame.columns) for name in frame.index.names):
         frame = frame.reset_index()
     pulses = _pulses(frame, options)
     groups = list(_groups(pulses, runs=runs))
     if not groups:
-        raise UserError(
+        refusal = NoPulsesError if len(frame) == 1 else UserError
+        raise refusal(
             "every pulse is spurious (emitter -1) or has no emitter. Deinterleave it, or read it "
             "as one emitter with --columns=emitter= (an empty name)."
         )
+    _note_jumps(pulses.counter, source)
     first, *others = (_train(pulses, rows, source) for rows in groups)
     strays = len(frame) - sum(map(len, groups))
     return [first._replace(left_out=first.left_out + strays), *others]
