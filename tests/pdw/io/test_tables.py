@@ -109,10 +109,11 @@ def test_fields_that_no_longer_fit_the_pulses_are_dropped():
     assert (len(cut.pdw), cut.measured, cut.aoa) == (9, None, None)
 
 
-def test_angle_and_amplitude_cause_no_refusal_unless_named():
+def test_angle_and_amplitude_cause_no_refusal_unless_named(caplog):
     table = pd.DataFrame({"toa": [1, 2], "DOA": 3, "Bearing": 4, "Power": ["high", "low"]})
     (train,) = as_trains(table)
     assert (train.aoa, train.amplitude) == (None, None)
+    assert caplog.text.count("is not used") == 2
     assert_array_equal(as_trains(table, columns={"aoa": "Bearing"})[0].aoa, [4, 4])
     with pytest.raises(UserError, match="'high' in column 'Power'"):
         as_trains(table, columns={"amplitude": "Power"})
@@ -129,3 +130,8 @@ def test_pulses_that_share_a_float32_time_are_both_kept(dtype):
 def test_float32_seconds_are_subtracted_exactly():
     times = np.float32(20) + np.arange(50, dtype=np.float32) / 2**15
     assert_array_equal(trains(toa_s=times)[0].pdw[:, 0], [1e6 / 2**15] * 50)
+
+
+def test_typographic_minus_signs_and_both_spellings_of_an_accent():
+    (train,) = trains(toa=[0, 1], amp=["\u22127", "-8"], label=["\u00e9", "e\u0301"])
+    assert (train.amplitude.tolist(), train.label) == ([-7, -8], "\u00e9")

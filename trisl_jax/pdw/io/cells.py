@@ -1,6 +1,7 @@
 """Columns of cells, as numbers and as ids."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -13,6 +14,7 @@ from trisl_jax.errors import UserError
 
 _MISSING = r"(?i:|-+|[+-]?(?:nan|inf|infinity)|n/?a|<na>|null|none|#[a-z/0]+[!?]?)"
 _SPACES = " \u00a0\u202f'"
+_MINUS = "\u2212"
 _EPOCH = 1e9
 """From here up, a time may have more digits than float64 holds."""
 
@@ -90,7 +92,7 @@ def to_numbers(
     texts = {}
     for role, column in columns.items():
         if column.dtype.kind not in "iufmM":
-            text = column.astype("string").fillna("").str.strip()
+            text = column.astype("string").fillna("").str.strip().str.replace(_MINUS, "-")
             present[role] = ~text.str.fullmatch(_MISSING).to_numpy(bool)
             texts[role] = text[present[role]]
     mark = _decimal_mark(list(texts.values()))
@@ -113,6 +115,7 @@ def to_floats(values: np.ndarray, valid: np.ndarray) -> Float[np.ndarray, " rows
 
 def _id(cell: Any) -> str:
     text = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+    text = unicodedata.normalize("NFC", text)
     if text.lower() == "nan":
         return ""
     if re.fullmatch(r"-?[0-9]+\.[0-9]*([eE][+-]?[0-9]+)?", text) and float(text).is_integer():

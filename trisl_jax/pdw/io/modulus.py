@@ -54,10 +54,10 @@ def _distance_to_nearest(values: _Values, ordered: _Values) -> _Values:
     return np.minimum(np.abs(values - ordered[above - 1]), np.abs(values - ordered[above]))
 
 
-def _agreeing(intervals: _Values, steps: _Values, slack: float) -> int:
+def _agreeing(intervals: _Values, steps: _Values, slack: float, longest: float) -> int:
     """How many intervals are like one of the sorted steps, or 0 if too many are not."""
     agrees = _distance_to_nearest(intervals, steps) <= slack
-    is_gap = (intervals > longest_ordinary(steps)) & (intervals < 2 * steps[-1])
+    is_gap = (intervals > longest) & (intervals < 2 * steps[-1])
     return int(agrees.sum()) if agrees.sum() >= _AGREEMENT * (agrees | ~is_gap).sum() else 0
 
 
@@ -77,7 +77,7 @@ def round_modulus(drops: _Values, steps: _Values, span: float) -> float | None:
     steps = np.sort(steps)
     spacing = np.quantile(np.diff(steps), 0.95)
     slack = min(_SLACK_IN_SPACINGS * spacing, _MOST_SLACK * np.median(steps)) + _ROUNDING * span
-    candidates = _candidates(steps, span)
-    counts = np.array([_agreeing(modulus - drops, steps, slack) for modulus in candidates])
+    candidates, longest = _candidates(steps, span), longest_ordinary(steps)
+    counts = np.array([_agreeing(modulus - drops, steps, slack, longest) for modulus in candidates])
     best = candidates[counts == counts.max()]
     return float(best[0]) if len(best) == 1 else None

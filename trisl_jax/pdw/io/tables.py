@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,14 @@ from jaxtyping import Bool, Float, Int, Shaped
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io import cells, counters, intervals, unmeasured
 from trisl_jax.pdw.io.batches import NoPulsesError
-from trisl_jax.pdw.io.columns import EXTRA_ROLES, Options, convert, degrees_per_unit, find_columns
+from trisl_jax.pdw.io.columns import (
+    EXTRA_ROLES,
+    Options,
+    convert,
+    degrees_per_unit,
+    find_columns,
+    role_of,
+)
 from trisl_jax.pdw.records import PARAMETERS, UNITS, PulseTrain
 
 _SPURIOUS = "-1"
@@ -203,6 +210,20 @@ def _note_jumps(counter: counters.Unwrapped, source: str) -> None:
         )
 
 
+def _note_unread(frame: pd.DataFrame, settled: Collection[str], source: str) -> None:
+    """Names an extra that the table has, but that was left out."""
+    roles = {role_of(header) for header in frame.columns if isinstance(header, str)}
+    for role in EXTRA_ROLES:
+        if role in roles and role not in settled:
+            logging.getLogger(__name__).warning(
+                "%s: %s is not used: its column holds text, or there are several. Choose one with "
+                "--columns=%s=NAME.",
+                source,
+                role,
+                role,
+            )
+
+
 def to_trains(
     frame: pd.DataFrame, options: Options, source: str, *, runs: bool = False
 ) -> list[PulseTrain]:
@@ -223,6 +244,7 @@ def to_trains(
             "as one emitter with --columns=emitter= (an empty name)."
         )
     _note_jumps(pulses.counter, source)
+    _note_unread(frame, [*pulses.extras, *options.columns], source)
     first, *others = (_train(pulses, rows, source) for rows in groups)
     strays = len(frame) - sum(map(len, groups))
     return [first._replace(left_out=first.left_out + strays), *others]
