@@ -35,7 +35,7 @@ _FLAGS = {
     "output": "The new file to write: {outputs}.",
     "format": "table (the default), json or csv.",
     "plot": "A new .png, .pdf or .svg file for a picture of the first few results.",
-    "timeline": "Split each train where its mode changes.",
+    "timeline": "Split each train wherever a kind or a value changes.",
     "modes": "A CSV table with the columns name, pri, rf and pw, which names triples of kinds.",
     "columns": "Which column is which, by header or from 0: toa=Time,rf=2,emitter=ID.",
     "units": "The units, if the headers lack them: toa=us,rf=MHz,pw=us.",

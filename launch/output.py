@@ -111,11 +111,21 @@ def _readable(record: Record) -> dict[str, str]:
         for name in ("file", "emitter", "sensor", "pulses", "start", "stop")
         if record.get(name) is not None
     }
+    unit = (record.get("pri") or {}).get("unit") or ""
+    for name in ("start_time", "stop_time"):
+        if record.get(name) is not None:
+            cells[name.replace("_", " ")] = f"{record[name]:.12g} {unit}".replace(
+                "us", "µs"
+            ).strip()
     cells["channel"] = str(record.get("channel") or "")
-    cells["answer"] = _answer(record) if "label" in record else ""
+    is_triple = "pri" in record and not record.get("mode")  # Its three kinds have columns.
+    cells["answer"] = _answer(record) if "label" in record and not is_triple else ""
     cells |= {name.upper(): _parameter(record.get(name)) for name in ("pri", "rf", "pw")}
     if record.get("missing_ratio") is not None:
         cells["missing"] = f"{record['missing_ratio']:.0%}"
+    cells["unexplained"] = str(record.get("unexplained") or "")
+    cells["AOA"] = f"{record['aoa']:.1f}°" if "aoa" in record else ""
+    cells["amplitude"] = f"{record['amplitude']:.4g}" if "amplitude" in record else ""
     if "start_s" in record:
         cells |= {
             "start": _quantity(record["start_s"], "s", 7),

@@ -33,6 +33,11 @@ def test_a_saved_model_gives_its_old_predictions(stored, kind):
     found = api.predict(stored / f"{kind[:3]}.npz", stored / kind)
     expected = json.loads((stored / kind / "predictions.json").read_text())
     assert len(expected) == 6
+    if kind == "pdw_modulations":  # Its numbers come from the fit, which is no part of the model.
+        found, expected = (
+            [[record[name]["label"] for name in ("pri", "rf", "pw")] for record in records]
+            for records in (found, expected)
+        )
     (values, shape), (old_values, old_shape) = map(jax.tree.flatten, (found, expected))
     assert shape == old_shape
     for value, old in zip(values, old_values, strict=True):

@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.signal
 
 from trisl_jax import configs, pdw
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.levels import find_levels
-from trisl_jax.pdw.timeline import best_path, one_edge_each
+from trisl_jax.pdw.timeline import one_edge_each
 from trisl_jax.pdw.training import open_data
 
 N = np.arange(3000)
@@ -116,25 +114,12 @@ def test_the_timeline_finds_each_change(model):
     x = np.concatenate([emitter(SIX[name], n, 0.3, 0.3) for name, n in parts.items()])
     segments = pdw.predict(x, model, timeline=True)[0]["segments"]
     assert [segment["label"] for segment in segments] == list(parts)
-    assert [segment["stop"] for segment in segments] == pytest.approx([700, 950, 1950], abs=50)
+    assert [segment["stop"] for segment in segments] == pytest.approx([700, 950, 1950], abs=16)
 
 
 def test_windows_that_straddle_a_change_make_no_segment_of_their_own():
     assert one_edge_each(np.array([264, 872, 936, 1176])) == [264, 904, 1176]
     assert one_edge_each(np.array([], int)) == []
-
-
-def test_the_best_path_ignores_a_blip_and_follows_a_change():
-    scores = -3.0 * (np.array([0, 0, 1, 0, 0, 1, 1, 1])[:, None] != np.arange(2))
-    assert best_path(scores, 4.0).tolist() == [0, 0, 0, 0, 0, 1, 1, 1]
-
-
-@pytest.mark.parametrize("count", [2, 5, 32])
-@pytest.mark.parametrize("noise", [0.0, 0.002])
-def test_levels_are_counted_despite_noise_and_strays(count, noise):
-    rng, levels = np.random.default_rng(0), np.linspace(100, 200, count)
-    values = np.resize(levels, 640) * (1 + noise * rng.normal(size=640))
-    assert find_levels(np.append(values, [30, 333]), 3e-3) == pytest.approx(levels, rel=0.002)
 
 
 def test_a_mode_needs_all_three_parameters():
@@ -167,11 +152,3 @@ def test_the_default_recipe_learns_a_users_classes_and_calibrates(tmp_path):
     records = pdw.predict([emitter(kinds, missing=0.4, seed=99) for kinds in tests], model)
     assert [record["label"] for record in records] == ["steady", "agile", "unknown"]
     assert records[0]["calibrated"]
-
-
-def test_the_periodogram_equals_scipys():
-    rng = np.random.default_rng(0)
-    at, rates = np.sort(rng.choice(400, 150, replace=False)), np.geomspace(0.01, 1.8, 200)
-    values = np.sin(0.3 * at) + rng.normal(size=150)
-    expected = scipy.signal.lombscargle(at, values, rates)
-    np.testing.assert_allclose(pdw.measurements.periodogram(at, values, rates), expected, atol=5e-3)

@@ -7,52 +7,28 @@ import numpy as np
 
 from trisl_jax._host.files import PathLike
 from trisl_jax.evaluation.decisions import UNKNOWN, decision
-from trisl_jax.pdw import measurements, recogniser
+from trisl_jax.pdw import recogniser
+from trisl_jax.pdw.fitting.answers import TOO_SHORT, answer
 from trisl_jax.pdw.io.readers import ByRole, as_trains
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulator import kind_table
 from trisl_jax.pdw.timeline import segments
-from trisl_jax.pdw.windows import has_parameters
 from trisl_jax.training.saved import Model
 
 Record = dict[str, Any]
 ModeTable = Mapping[str, Sequence[str]]
 
-_TOO_SHORT = f"Fewer than {MIN_PULSES} pulses: too few to tell."
-_MIXED = "This looks like several emitters. Deinterleave it, or name its emitter column."
 _STRANGE = "Its modulation is unlike that of any class the model learnt."
 
 
-def _mode(record: Record, modes: ModeTable) -> str | None:
-    """The first mode of the table that has these three kinds."""
-    found = [record[name] and record[name]["closest"] for name in PARAMETERS]
-    return next((name for name, kinds in modes.items() if list(kinds) == found), None)
-
-
-def _describe(model: Model, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Record]:
-    decisions, found = recogniser.decide_kinds(model, [train.pdw for train in trains])
-    records = []
-    for train, windows, chances, known in zip(trains, found, *decisions, strict=True):
-        has = has_parameters(train.pdw)
-        restored = measurements.restore(train.pdw, windows)
-        record: Record = {
-            "missing_ratio": measurements.missing_ratio(restored) if known and has[0] else None
-        }
-        for number, name in enumerate(PARAMETERS):
-            answer: Record = decision(model.classes, chances[number], known) | {
-                "unit": train.units[number]
-            }
-            numbers = (
-                measurements.measure(restored, number, answer["label"])
-                if known and has[number]
-                else {"mean": None}
-            )
-            record[name] = answer | numbers if has[number] else None
-        record["mode"] = _mode(record, modes) if known else None
-        if not known:
-            record["note"] = _TOO_SHORT if len(train.pdw) < MIN_PULSES else _MIXED
-        records.append(record)
-    return records
+def _describe(
+    model: Model, trains: Sequence[PulseTrain], modes: ModeTable, *, are_segments: bool = False
+) -> list[Record]:
+    proposals = recogniser.propose(model, [train.pdw for train in trains])
+    return [
+        answer(train, proposal, modes, is_segment=are_segments).record
+        for train, proposal in zip(trains, proposals, strict=True)
+    ]
 
 
 def _classify(model: Model, trains: Sequence[PulseTrain]) -> list[Record]:
@@ -63,7 +39,7 @@ def _classify(model: Model, trains: Sequence[PulseTrain]) -> list[Record]:
             "calibrated": model.fitted["calibrated"]
         }
         if not known:
-            record["note"] = _TOO_SHORT if len(train.pdw) < MIN_PULSES else _STRANGE
+            record["note"] = TOO_SHORT if len(train.pdw) < MIN_PULSES else _STRANGE
         records.append(record)
     return records
 
@@ -78,14 +54,13 @@ def _as_decision(record: Record) -> Record:
 
 
 def _timeline(model: Model, train: PulseTrain, modes: ModeTable) -> Record:
-    spans = segments(model, train.pdw)
-    parts = [train._replace(pdw=train.pdw[start:stop]) for start, stop in spans]
+    spans = segments(model, train)
+    parts = [train.part(span["start"], span["stop"]) for span in spans]
     if recogniser.names_kinds(model):
-        answers = [_as_decision(record) for record in _describe(model, parts, modes)]
+        answers = list(map(_as_decision, _describe(model, parts, modes, are_segments=True)))
     else:
         answers = _classify(model, parts)
-    pairs = zip(spans, answers, strict=True)
-    return {"segments": [{"start": start, "stop": stop, **a} for (start, stop), a in pairs]}
+    return {"segments": [span | own for span, own in zip(spans, answers, strict=True)]}
 
 
 def read_unlabelled(
@@ -109,7 +84,7 @@ def predict(
 
     Args:
         model: A `train` workdir, a shipped model's name, or a loaded model.
-        timeline: Whether to split each train where its mode changes.
+        timeline: Whether to split each train where a kind or a value changes.
         modes: Names for triples of (PRI, RF, PW) kinds, which `modulations` reports as `mode`.
         columns, units, encoding: As for `read_trains`.
     """
@@ -129,7 +104,7 @@ def predict(
     return [
         {"emitter": train.emitter, "pulses": len(train.pdw)}
         | ({"sensor": train.sensor} if train.sensor is not None else {})
-        | answer
+        | own
         | ({"left_out": train.left_out} if train.left_out else {})
-        for train, answer in zip(trains, answers, strict=True)
+        for train, own in zip(trains, answers, strict=True)
     ]

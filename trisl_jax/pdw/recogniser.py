@@ -15,10 +15,9 @@ from trisl_jax.evaluation.calibration import softmax
 from trisl_jax.evaluation.decisions import Decisions
 from trisl_jax.nn import STARSN, Classifier, MomentumPair
 from trisl_jax.nn.baselines import BASELINES
-from trisl_jax.pdw import measurements
 from trisl_jax.pdw.features import WINDOW
+from trisl_jax.pdw.fitting.pulses import Proposal
 from trisl_jax.pdw.network import PulseNet
-from trisl_jax.pdw.patterns import SLIDING, STAGGER
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.windows import BLANK, Outputs, Pdw, as_input, has_parameters, run_windows
 from trisl_jax.training import saved
@@ -28,8 +27,6 @@ from trisl_jax.training.step import DEVICES
 SHIPPED = Path(__file__).parent / "shipped"
 
 _CLASSIFIER_FIELDS = ("logits", "embedding")
-_TORN = 0.02
-"""The network is torn between two kinds if it gives each this much."""
 
 
 def load(model: PathLike | Model = "modulations") -> Model:
@@ -155,28 +152,20 @@ def familiarity(model: Model, xs: Sequence[Pdw], closest: np.ndarray) -> Float[n
     return usual[:, model.fitted["parameters"]].min(axis=-1)
 
 
-def _settle_slides(chances: Float[np.ndarray, "3 kinds"], pdw: Pdw, windows: Outputs) -> None:
-    """A short slide and a stagger in rising order differ only in whether their steps are equal.
-
-    That is a definition, and measuring applies it more exactly than the network does.
-    """
-    for parameter in np.flatnonzero(chances[:, [STAGGER, SLIDING]].min(axis=1) > _TORN).tolist():
-        equal = measurements.has_equal_steps(measurements.restore(pdw, windows), parameter)
-        if equal is not None:
-            winner, loser = (SLIDING, STAGGER) if equal else (STAGGER, SLIDING)
-            chances[parameter, winner] += chances[parameter, loser] - _TORN
-            chances[parameter, loser] = _TORN
+def propose(model: Model, pdws: Sequence[Pdw] | np.ndarray) -> list[Proposal]:
+    """What a `modulations` model makes of each train, for the fit to check."""
+    found = outputs(model, [as_input(pdw) for pdw in pdws], ("logits", "is_true"))
+    temperature = model.fitted["temperature"]
+    return [Proposal(own["start"], own["logits"] / temperature, own["is_true"]) for own in found]
 
 
-def decide_kinds(model: Model, pdws: Sequence[Pdw] | np.ndarray) -> tuple[Decisions, list[Outputs]]:
-    """The kind of each parameter, and the outputs to measure from. A mixture is `unknown`."""
-    found = outputs(model, [as_input(pdw) for pdw in pdws], measurements.FIELDS)
-    logits, present = pooled_logits(found), np.stack([has_parameters(pdw) for pdw in pdws])
+def decide_kinds(model: Model, pdws: Sequence[Pdw] | np.ndarray) -> Decisions:
+    """The kind that the network proposes for each parameter. A mixture is `unknown`."""
+    logits = pooled_logits(outputs(model, [as_input(pdw) for pdw in pdws]))
+    present = np.stack([has_parameters(pdw) for pdw in pdws])
     mixed = np.sum(softmax(logits, model.fitted["temperature"])[..., -1] * present, axis=1)
     probabilities = softmax(logits[..., :-1], model.fitted["temperature"])
-    for chances, pdw, windows in zip(probabilities, pdws, found, strict=True):
-        _settle_slides(chances, pdw, windows)
-    return Decisions(probabilities, (mixed < 0.5 * present.sum(axis=1)) & _long_enough(pdws)), found
+    return Decisions(probabilities, (mixed < 0.5 * present.sum(axis=1)) & _long_enough(pdws))
 
 
 def _long_enough(pdws: Sequence[Pdw] | np.ndarray) -> Bool[np.ndarray, " n"]:
@@ -186,7 +175,7 @@ def _long_enough(pdws: Sequence[Pdw] | np.ndarray) -> Bool[np.ndarray, " n"]:
 def recognise(model: Model, pdws: Sequence[Pdw] | np.ndarray) -> Decisions:
     """The class probabilities of each train, and whether the model knows it."""
     if names_kinds(model):
-        return decide_kinds(model, pdws)[0]
+        return decide_kinds(model, pdws)
     xs = [as_input(pdw) for pdw in pdws]
     logits, known = pooled_logits(outputs(model, xs)), _long_enough(pdws)
     if "gate" in model.fitted:

@@ -1,0 +1,125 @@
+"""From a description to a record: the kinds and numbers that hold, or the reason why none do."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from trisl_jax.evaluation.decisions import decision
+from trisl_jax.pdw.fitting.changes import has_changes
+from trisl_jax.pdw.fitting.description import CLUTTER, NO_CLOCK, Description, describe
+from trisl_jax.pdw.fitting.pulses import Proposal, Pulses, pulses_of
+from trisl_jax.pdw.patterns import KINDS
+from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
+
+TOO_SHORT = f"Fewer than {MIN_PULSES} pulses: too few to tell."
+_MIXED = "This looks like several emitters. Deinterleave it, or name its emitter column."
+_CHANGES = "The train changes part of the way through. Ask for its timeline (--timeline)."
+_NO_CLOCK = "The arrival times lie on no clock."
+_CLUTTER = "Too many false pulses look like the emitter's own to find its clock."
+_NO_KIND = "No kind fits {}."
+_UNMEASURED = "{} is measured too seldom to tell."
+
+_FEW_STRAYS = 0.25
+"""Up to this share of the pulses may be another emitter's, and the largest is still described."""
+_MOST_STRAYS = 0.6
+_CLOCKED = 0.75
+"""Random arrivals have intervals whose deviation equals their mean. A clock's is under this."""
+
+
+class Answer(NamedTuple):
+    """What the fit says of one train."""
+
+    chances: Float[np.ndarray, "3 kinds"]
+    known: Bool[np.ndarray, " 3"]
+    record: dict[str, Any]
+
+
+def _is_mixture(pulses: Pulses, description: Description) -> bool:
+    is_stray = description.unexplained()
+    has_objection = any(parameter.fit.objection for parameter in description.parameters.values())
+    if is_stray.mean() <= _FEW_STRAYS:
+        return pulses.looks_mixed and (has_objection or "pri" not in description.parameters)
+    apart = np.diff(pulses.times[is_stray])
+    is_clocked = apart.std() < (_CLOCKED - 2 / np.sqrt(len(apart))) * apart.mean()
+    return pulses.looks_mixed or is_clocked or is_stray.mean() > _MOST_STRAYS
+
+
+def _figure(value: Any) -> Any:
+    """Plain numbers, without the digits that only rounding made."""
+    if isinstance(value, np.ndarray):
+        return [_figure(each) for each in value]
+    return float(f"{value:.7g}") if isinstance(value, float) else value
+
+
+def _bearing_and_power(train: PulseTrain, is_own: np.ndarray) -> dict[str, float]:
+    """The mean direction and the median amplitude of the emitter's pulses, where measured."""
+    found: dict[str, float] = {}
+    for name in ("aoa", "amplitude"):
+        column = getattr(train, name)
+        if column is None or not len(x := column[is_own & np.isfinite(column)]):
+            continue
+        if name == "amplitude":
+            found[name] = _figure(float(np.median(x)))
+        else:
+            mean = float(np.angle(np.exp(1j * np.radians(x)).sum(), deg=True))
+            found[name] = round(mean if x.min() < 0 else mean % 360, 3)
+    return found
+
+
+def _remark(name: str, description: Description) -> str:
+    """Why a parameter has no kind; "" if it has one."""
+    if name not in description.parameters:
+        return _NO_CLOCK if name == "pri" else _UNMEASURED.format(name.upper())
+    objection = description.parameters[name].fit.objection
+    return {"": "", NO_CLOCK: _NO_CLOCK, CLUTTER: _CLUTTER}.get(
+        objection, _NO_KIND.format(name.upper())
+    )
+
+
+def answer(
+    train: PulseTrain,
+    proposal: Proposal,
+    modes: Mapping[str, Sequence[str]],
+    *,
+    is_segment: bool = False,
+) -> Answer:
+    """Holds the proposal against the train.
+
+    Args:
+        modes: Names for triples of (PRI, RF, PW) kinds.
+        is_segment: Whether a timeline has already found that the train is one mode.
+    """
+    pulses, present = pulses_of(train, proposal), ~np.isnan(train.pdw).all(axis=0)
+    description, refusal = Description({}, np.ones(len(train.pdw), bool), None), TOO_SHORT
+    if len(train.pdw) >= MIN_PULSES:
+        description = describe(pulses)
+        changes = not is_segment and not pulses.looks_mixed and has_changes(pulses, description)
+        refusal = _CHANGES if changes else _MIXED if _is_mixture(pulses, description) else ""
+        if not (refusal or is_segment) and pulses.looks_mixed and has_changes(pulses, description):
+            refusal = _CHANGES
+
+    chances, known, notes = pulses.prior, np.zeros(len(PARAMETERS), bool), [refusal]
+    record: dict[str, Any] = {"missing_ratio": None, "unexplained": None} | dict.fromkeys(
+        PARAMETERS
+    )
+    for number in np.flatnonzero(present):
+        name, numbers = PARAMETERS[number], {"mean": None}
+        notes.append(refusal or _remark(name, description))
+        if not notes[-1]:
+            parameter = description.parameters[name]
+            chances[number], known[number], numbers = parameter.chances, True, parameter.numbers()
+        record[name] = decision(KINDS, chances[number], known[number])
+        record[name] |= {"unit": train.units[number], "mean": None}
+        record[name] |= {key: _figure(value) for key, value in numbers.items()}
+    if known[0] and description.missing_ratio is not None:
+        record["missing_ratio"] = round(description.missing_ratio, 3)
+    if known.any():
+        record["unexplained"] = int(description.unexplained().sum())
+        record |= _bearing_and_power(train, ~description.unexplained())
+    labels = [record[name] and record[name]["label"] for name in PARAMETERS]
+    record["mode"] = next((name for name, kinds in modes.items() if list(kinds) == labels), None)
+    if note := " ".join(dict.fromkeys(filter(None, notes))):
+        record["note"] = note
+    return Answer(chances, known | ~present, record)

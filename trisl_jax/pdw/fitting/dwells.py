@@ -1,0 +1,194 @@
+"""Levels that are each held for a while, for however long and in whatever order."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from trisl_jax.pdw.fitting.cycles import SHORTEST_DWELL
+from trisl_jax.pdw.fitting.levels import peaks
+from trisl_jax.pdw.fitting.noise import (
+    INLIER,
+    NUMBER_COST,
+    Noise,
+    Values,
+    fit_noise,
+    fits_pattern,
+    median,
+    or_misfit,
+    thinned,
+)
+from trisl_jax.pdw.fitting.paths import held_path
+from trisl_jax.pdw.fitting.receiver import Receiver
+from trisl_jax.pdw.fitting.scan import strongest_change
+from trisl_jax.pdw.fitting.series import (
+    CHANGES,
+    MAX_LEVELS,
+    STRUCTURE,
+    Fit,
+    Flags,
+    Rows,
+    Series,
+    correlation,
+    first_rows,
+    nearest,
+    numbered,
+)
+from trisl_jax.pdw.records import MIN_PULSES
+
+_SWITCH_COST = 5.5
+_STAIRCASE = 0.07
+"""In steps between levels. A line under a staircase drifts by 0.29."""
+_LONG_DWELL = 96
+"""From this many pulses, a dwell that keeps to no rule is as well called a mode."""
+
+Scores = Float[np.ndarray, "n levels"]
+Explain = Callable[[Values, Noise], tuple[Scores, Scores, Any]]
+"""For some levels: each datum's log-density under each, the value it then shows, the background."""
+
+
+class Dwells(NamedTuple):
+    levels: Values
+    level: Rows
+    """Of each datum."""
+    near: Flags
+    noise: Noise
+    is_staircase: bool
+    """Whether the values drift within each dwell, as a wave does under a staircase."""
+
+    @property
+    def cost(self) -> float:
+        """Of the levels and the switches. A switch to the usual next level costs little."""
+        starts, count = first_rows(self.level), len(self.levels)
+        order, rate = self.level[starts], len(starts) / (len(self.level) + 1)
+        pairs = np.bincount(order[:-1] * count + order[1:], minlength=count**2).reshape(count, -1)
+        which = -np.sum(pairs * np.log((pairs + 1 / count) / (pairs.sum(axis=1)[:, None] + 1)))
+        when = -len(self.level) * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
+        return float(1.5 * NUMBER_COST * count + which + when)
+
+
+def held_values(x: Values, receiver: Receiver) -> tuple[Values, Noise] | None:
+    """The values at which a series rests, and its errors; None if it seldom rests."""
+    noise = fit_noise(np.diff(x) / 2**0.5, x[1:] ** 2, receiver.floor)
+    middles = np.sort(np.lib.stride_tricks.sliding_window_view(x, 3), axis=1)
+    low, middle, high = thinned(middles, 8192).T
+    deviation = np.sqrt(noise.variance(middle**2))
+    if np.ptp(np.quantile(middle, [0.005, 0.995])) < max(3.9 * median(deviation), receiver.same):
+        return None
+    rests = middle[np.minimum(middle - low, high - middle) < 2 * deviation]
+    levels, elsewhere = peaks(rests, noise, receiver, max(3, len(rests) // 1000))
+    return (levels, noise) if len(levels) >= 2 and elsewhere < 0.1 * len(middle) else None
+
+
+def follow_dwells(
+    explain: Explain, levels: Values, noise: Noise, receiver: Receiver
+) -> Dwells | None:
+    """Which level is held at each datum. Levels that do not earn their cost are dropped."""
+    cost = _SWITCH_COST
+    for attempt in range(5):
+        density, shown, background = explain(levels, noise)
+        scores = or_misfit(density, background)
+        level, row = held_path(scores, cost), np.arange(len(density))
+        near = fits_pattern(density, background)[row, level]
+        x, run = shown[row, level], numbered(np.diff(level) != 0)
+        if near.mean() < 0.5:
+            return None
+        near &= (x - levels[level]) ** 2 <= INLIER**2 * noise.variance(levels[level] ** 2)
+        counts = np.bincount(level, near, len(levels))
+        means = np.bincount(level, near * x, len(levels)) / np.maximum(counts, 1)
+        # What each level gains over the best of the others, held through the same runs.
+        by_run, own = np.add.reduceat(scores, first_rows(run)), level[first_rows(run)]
+        chosen = by_run[np.arange(len(own)), own]
+        by_run[np.arange(len(own)), own] = -np.inf
+        gains = np.maximum(chosen - by_run.max(axis=1) - cost / 2, 0)
+        gain = np.bincount(own, gains, len(levels))
+        is_weak = (gain < 1.5 * NUMBER_COST) | (counts < max(4, 0.002 * len(x)))
+        # Of two weak neighbours, each may be weak only because the other is there.
+        padded = np.pad(np.where(is_weak, counts + np.arange(len(counts)) / 100, np.inf), 1)
+        padded[[0, -1]] = np.inf
+        dropped = is_weak & ((padded[1:-1] < np.minimum(padded[2:], padded[:-2])) | (counts < 4))
+        dropped[1:] |= (np.diff(means) <= receiver.same) & (counts[:-1] > 0) & ~dropped[:-1]
+        if (~dropped).sum() < 2:
+            return None
+        cheaper = np.log(len(x) / len(own)) + 1.5  # Short dwells switch more readily.
+        if (not dropped.any() and cheaper > cost - 1) or attempt == 4:
+            break
+        cost = min(cost, cheaper)
+        levels = np.sort(means[~dropped])
+    used = counts > 0
+    level = nearest(means[used], levels[level])
+    noise = fit_noise(x - means[used][level], means[used][level] ** 2, receiver.floor)
+    residual = (x - means[used][level])[near]
+    drift = np.sqrt(correlation(residual)) * residual.std()
+    is_staircase = used.sum() < 2 or drift > _STAIRCASE * median(np.diff(means[used]))
+    return (
+        Dwells(means[used], level, near, noise, is_staircase) if used.sum() <= MAX_LEVELS else None
+    )
+
+
+def _has_parts(order: Rows, sizes: Rows) -> bool:
+    """Whether the levels of some part of the train are not those of the rest."""
+    run = np.arange(len(order))
+    last = np.zeros(order.max() + 1, int)
+    last[order] = run
+    before = np.cumsum(sizes)
+    never_returns = np.maximum.accumulate(last[order]) == run
+    is_room = np.minimum(before, before[-1] - before) >= MIN_PULSES
+    change = strongest_change([order], shortest=4)
+    return bool(np.any(never_returns & is_room)) or change is not None
+
+
+def describe_dwells(dwells: Dwells, series: Series) -> tuple[dict[str, Any], str, bool] | None:
+    """The numbers, any objection, and whether dwells are regular. None if they are too short."""
+    starts, place = first_rows(dwells.level), series.place
+    order, sizes = dwells.level[starts], np.diff(starts, append=len(place))
+    switches = (place[starts[1:]] + place[starts[1:] - 1]) / 2
+    lengths = np.diff([place[0], *switches, place[-1]])
+    is_seen = series.burst[starts[1:]] == series.burst[starts[1:] - 1]
+    whole = lengths[1:-1][is_seen[1:] & is_seen[:-1]]
+    if len(whole) < len(lengths) / 8:  # Most switches fall between scans.
+        whole = lengths[1:-1]
+    dwell = round(float(np.median(whole))) if len(whole) else None
+    if len(place) / len(starts) < 2.5 or (dwell or SHORTEST_DWELL) < SHORTEST_DWELL:
+        return None
+
+    inner, slack = lengths[1:-1], 4 + 2 * np.diff(place)[starts[1:] - 1].max()
+    is_even = len(inner) > 0 and max(lengths.max() - inner.min(), 0) <= slack + 0.03 * inner.min()
+    # Each level may also have a dwell of its own.
+    again = [inner[order[1:-1] == level] for level in np.unique(order[1:-1])]
+    ranges = np.array([np.ptp(own) / (slack + 0.03 * own.min()) for own in again if len(own) > 1])
+    returns = len(starts) > len(dwells.levels)
+    repeats = (is_even and len(inner) > 1) or (len(ranges) > 1 and ranges.max() <= 1)
+    is_long = sizes.max() >= _LONG_DWELL
+    is_regular = (returns and (repeats or not is_long)) or (is_even and not is_long)
+    is_odd = is_long and not repeats and sizes.max() > 8 * np.median(sizes)
+    has_equal_ends = np.ptp(lengths) <= slack + 0.03 * lengths.min()
+    is_first_cycle = not returns and is_even and (len(inner) > 1 or has_equal_ends)
+    could_be_modes = (is_long or len(starts) >= 1.6 * len(dwells.levels)) and not is_first_cycle
+    changes = is_odd or (could_be_modes and _has_parts(order, sizes))
+    return (
+        {"levels": dwells.levels, "dwell": dwell},
+        STRUCTURE if dwells.is_staircase else CHANGES if changes else "",
+        is_regular,
+    )
+
+
+def fit_dwells(series: Series, receiver: Receiver) -> Fit | None:
+    """Dwells of RF or PW."""
+
+    def explain(levels: Values, noise: Noise) -> tuple[Scores, Scores, float]:
+        density = noise.log_density(series.x[:, None] - levels, levels**2)
+        return density, np.broadcast_to(series.x[:, None], density.shape), series.log_background
+
+    guess = held_values(series.x, receiver)
+    dwells = guess and follow_dwells(explain, *guess, receiver)
+    if not dwells or not (found := describe_dwells(dwells, series)):
+        return None
+    numbers, objection, is_regular = found
+    fitted = dwells.levels[dwells.level]
+    density = dwells.noise.log_density(series.x - fitted, fitted**2)
+    evidence = or_misfit(density, series.log_background).sum() - dwells.cost
+    numbers["mean"] = np.average(fitted, weights=series.weights())
+    deviation = float(np.sqrt(dwells.noise.variance(1.0)))
+    return Fit("dwell_switch", evidence, numbers, deviation, ~dwells.near, objection, is_regular)

@@ -1,0 +1,105 @@
+"""What is put down to the receiver and not to the emitter: small scatter, and a quantiser."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trisl_jax.pdw.fitting.noise import Values, thinned
+
+
+class Rulings(NamedTuple):
+    """For one parameter. Shares are of its typical value; the rest is in µs or MHz."""
+
+    finest_share: float
+    """Errors smaller than this are taken to be this large."""
+    steady_share: float
+    """Independent scatter up to this deviation is `constant`, and above it `jitter`."""
+    steady: float
+    """So is scatter up to this, where units are known."""
+    usual_step_share: float
+    usual_step: float
+    """A quantiser is seldom coarser than these two."""
+    coarsest_step_share: float
+    coarsest_step: float
+    """And never coarser than these."""
+    most_round_levels: int
+    """Up to so many equally common values on adjacent steps may be `hopping`, and not rounding."""
+
+
+RULINGS = {
+    "pri": Rulings(1e-3, 0.012, 0.055, 0.014, 0.05, 0.15, np.inf, 8),
+    "rf": Rulings(3e-5, 0.002, 0.0, 0.001, 5.0, 0.005, np.inf, 32),
+    "pw": Rulings(1e-3, 0.012, 0.055, 0.25, 0.5, 2.0, 1.0, 8),
+}
+"""Scatter is `constant` to 1% and `jitter` from 1.4% (in RF 0.1% and 0.3%): these lie between."""
+
+_FINE_STEP = 0.05
+"""A step under this share of the value may be a quantiser's, however long it is."""
+_FLICKER = 0.85
+"""In steps, the deviation of values that fall evenly on three adjacent ones."""
+
+
+class Receiver(NamedTuple):
+    """The rulings for one parameter of one train, in units of its typical value."""
+
+    finest: float
+    steady: float
+    step: float
+    """Of the quantiser; 0 if there is none."""
+    is_step_usual: bool
+    most_round_levels: int
+
+    @property
+    def floor(self) -> float:
+        """The deviation below which a closer fit means nothing."""
+        return max(self.finest, self.step / 2)
+
+    @property
+    def same(self) -> float:
+        """The distance within which two levels are one."""
+        return max(3 * self.finest, 1.01 * self.step)
+
+    def is_steady(self, deviation: float) -> bool:
+        unrounded = deviation**2 - self.step**2 / 12
+        return unrounded <= self.steady**2 or deviation <= _FLICKER * self.step
+
+
+def quantiser_step(x: Values, *, from_zero: bool) -> float:
+    """The step of the grid that most values lie on, or 0. One value alone shows no grid."""
+    values, counts = np.unique(np.round(thinned(x), 7), return_counts=True)
+    values, counts = values[counts > 1], counts[counts > 1]
+    apart = np.diff(values[values < 8])  # The step is not known well enough to count up to a gap.
+    apart = apart[apart > 2e-6]  # Less is float32's rounding of one value.
+    if not len(apart) or counts.sum() < 0.7 * len(thinned(x)):
+        return 0.0
+    step = apart[apart < 1.5 * apart.min()].mean()
+    if from_zero and step > 0.01:
+        apart = values[values < 8]
+    off_grid = np.abs(apart / step - np.round(apart / step))
+    return float(step) if np.sum(off_grid < 0.02) > 0.9 * len(off_grid) else 0.0
+
+
+def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:
+    """The receiver behind one parameter's values.
+
+    Args:
+        name: "pri", "rf" or "pw".
+        x: The values, or the intervals, divided by a typical one.
+        unit: That typical value in µs or MHz, or None if the table states no unit.
+    """
+    rulings = RULINGS[name]
+    step = quantiser_step(x, from_zero=name != "rf")
+    is_long = unit and step * unit > 1.01 * rulings.coarsest_step and step > _FINE_STEP
+    if step > rulings.coarsest_step_share or is_long:
+        step = 0.0
+    steady, usual = rulings.steady_share, rulings.usual_step_share
+    if unit:
+        steady = max(steady, rulings.steady / unit)
+        usual = max(usual * (name == "pri"), rulings.usual_step / unit)
+    return Receiver(
+        rulings.finest_share,
+        steady,
+        step,
+        step <= 1.01 * usual or x.min() == 0,
+        rulings.most_round_levels,
+    )

@@ -1,0 +1,272 @@
+"""Clocks whose PRIs are drawn one by one: `jitter`, `hopping`, and arrivals with no clock at all.
+
+If one PRI has the characteristic function g and a share m is lost, an interval has
+(1 − m) g / (1 − m g). So one inverse FFT gives its density, over every count of lost pulses.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trisl_jax.pdw.fitting.levels import Levels, clusters, have_equal_shares, joined, peaks
+from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
+from trisl_jax.pdw.fitting.noise import (
+    NUMBER_COST,
+    Noise,
+    Values,
+    log_sum_exp,
+    median,
+    or_misfit,
+    robust_variance,
+    thinned,
+)
+from trisl_jax.pdw.fitting.receiver import Receiver
+from trisl_jax.pdw.fitting.series import MAX_LEVELS, nearest
+
+_TINY = 1e-7
+"""A density below this is the FFT's rounding."""
+_RINGING = 1e-5
+_NARROWEST = 0.03
+_WIDEST = {"uniform": 0.5, "gaussian": 0.33}
+"""Relative deviations of jitter. Narrower is fitted as a steady clock with errors."""
+_WIDEST_LEVEL = 0.03
+"""The relative deviation beyond which a cluster of intervals is no level."""
+_FEW_INTERVALS = 250
+_ROUNDS = 5
+_MOST_SHAPE = 2.0
+"""Of the gamma law of intervals that have no clock. Poisson arrivals have 1."""
+
+
+class Renewal(NamedTuple):
+    """A clock, as tables over the length of an interval."""
+
+    step: float
+    density: Values
+    span: Values
+    doubt: Values
+    mean: float
+    loss: Loss
+
+    @classmethod
+    def of_spectrum(cls, one: np.ndarray, step: float, mean: float, loss: Loss) -> "Renewal":
+        kept, lost = (1 - loss.share) * one, loss.share * one
+        moments = (
+            kept
+            / (1 - lost)
+            * np.array([np.ones_like(one), 1 / (1 - lost), (1 + lost) / (1 - lost) ** 2])
+        )
+        density, first, second = np.maximum(np.fft.irfft(moments) / step, _TINY)
+        span = first / density
+        return cls(step, density, span, np.maximum(second / density - span**2, 0), mean, loss)
+
+    def links(self, first: np.ndarray, second: np.ndarray) -> Links:
+        interval = second - first
+        at = np.minimum(interval / self.step, len(self.density) - 1.001)
+        row = at.astype(int)
+        density = self.density[row] + (at - row) * (self.density[row + 1] - self.density[row])
+        is_gap = interval > (self.loss.longest + 0.5) * self.mean
+        is_known = ~is_gap & (density > _RINGING) & (row < len(self.density) - 2)
+        row = np.round(at).astype(int)
+        usual = interval / self.mean
+        span = np.where(is_known, np.clip(self.span[row], usual / 3, 3 * usual), usual)
+        return Links(
+            interval, np.where(is_known, np.log(density), -np.inf), span, self.doubt[row], is_gap
+        )
+
+
+def _without_gaps(interval: Values) -> Values:
+    """Under heavy loss, intervals fall off as an exponential, and ten medians are seldom passed."""
+    return interval[interval < GAP * median(interval)]
+
+
+def _grid(step: float, interval: Values) -> tuple[int, np.ndarray]:
+    """A size that holds the intervals and the tail of their density, and its frequencies."""
+    size = 1 << math.ceil(math.log2(max(1.3 * interval.max(), 4 * interval.mean()) / step))
+    return size, 2 * np.pi * np.fft.rfftfreq(size, step)
+
+
+def _jitter_spectrum(
+    law: str, mean: np.ndarray, deviation: np.ndarray, omega: np.ndarray, blur: float
+) -> np.ndarray:
+    if law == "gaussian":
+        return np.exp(-1j * omega * mean - 0.5 * (omega * deviation) ** 2)
+    box = np.sinc(omega * deviation * 3**0.5 / np.pi)
+    return box * np.exp(-1j * omega * mean - 0.5 * (omega * blur) ** 2)
+
+
+def fit_jitter(interval: Values, law: str, floor: float) -> tuple[Renewal, float]:
+    """The likeliest clock with uniform or Gaussian jitter, and the deviation of its PRI."""
+    own = _without_gaps(interval)
+    shortest, step = np.quantile(thinned(own), 0.05), 0.02
+    size, omega = _grid(step, own)
+    blur, at = max(0.8 * step, floor), np.round(own / step).astype(int)
+    counts = np.bincount(at)
+    rows = np.flatnonzero(counts)
+    background = log_background(rows * step)
+    edge = 3**0.5 if law == "uniform" else 1.5
+
+    def best(low: np.ndarray, spread: np.ndarray) -> tuple[float, float]:
+        low, spread = (each.ravel() for each in np.broadcast_arrays(low, spread))
+        spread = np.clip(spread, _NARROWEST, _WIDEST[law])
+        mean = (low / (1 - edge * spread))[:, None]
+        one = _jitter_spectrum(law, mean, spread[:, None] * mean, omega, blur).astype(np.complex64)
+        share = np.clip(1 - mean / own.mean(), 0.002, 0.9).astype(np.float32)
+        density = np.fft.irfft((1 - share) * one / (1 - share * one), size)[:, rows] / step
+        pick = np.argmax(or_misfit(np.log(np.maximum(density, _TINY)), background) @ counts[rows])
+        return low[pick], spread[pick]
+
+    lows = shortest * np.array([[0.8], [0.92], [1.0]])
+    low, spread = best(lows, np.geomspace(_NARROWEST, _WIDEST[law], 12))
+    for reach in (1, 0.5, 0.2, 0.08):
+        offsets = reach * np.linspace(-1, 1, 5)
+        low, spread = best(low * np.exp(0.08 * offsets)[:, None], spread * np.exp(0.2 * offsets))
+    mean = low / (1 - edge * spread)
+    one = _jitter_spectrum(law, np.array(mean), np.array(spread * mean), omega, blur)
+    loss = Loss.of_share(1 - mean / own.mean(), len(own))
+    return Renewal.of_spectrum(one, step, mean, loss), spread * mean
+
+
+def _hopping_clock(levels: Levels, interval: Values) -> Renewal:
+    values, counts, noise = levels
+    deviations = np.sqrt(noise.variance(values**2))
+    step = deviations.min() / 1.5
+    size, _ = _grid(step, interval)
+    rows = np.round(values / step).astype(int)[:, None] + np.arange(-40, 41)
+    bells = np.exp(-0.5 * ((rows * step - values[:, None]) / deviations[:, None]) ** 2)
+    one = np.bincount(
+        (rows % size).ravel(), (bells * (counts / bells.sum(axis=1))[:, None]).ravel(), size
+    )
+    mean = float(np.average(values, weights=counts))
+    loss = Loss.of_share(1 - mean / interval.mean(), len(interval))
+    return Renewal.of_spectrum(np.fft.rfft(one / counts.sum()), step, mean, loss)
+
+
+def _likelihoods(clock: Renewal, interval: Values) -> Values:
+    return clock.links(np.zeros(len(interval)), interval).log_likelihood
+
+
+def _another_level(levels: Levels, clock: Renewal, interval: Values) -> tuple[float, float]:
+    """Where a further level, as common as the others, would gain most; and what it would gain."""
+    tried = thinned(np.sort(interval[interval < 4 * levels.values[0]]), 192)
+    is_new = np.abs(tried - levels.values[nearest(levels.values, tried)])
+    tried = tried[is_new > 2.5 * np.sqrt(levels.noise.variance(tried**2))]
+    if not len(tried):
+        return 0.0, -np.inf
+    weight = (1 - clock.loss.share) / (len(levels.values) + 1)
+    bells = np.exp(levels.noise.log_density(interval - tried[:, None], tried[:, None] ** 2))
+    known = np.exp(_likelihoods(clock, interval))
+    gains = np.log1p(weight * (bells / known - 1)).sum(axis=1)
+    level = np.average(interval, weights=bells[gains.argmax()] + 1e-30)
+    return level, gains.max()
+
+
+def _shortest_levels(x: Values, receiver: Receiver) -> Levels | None:
+    """A first guess at the levels among intervals that are too short to be sums."""
+    if len(x) > _FEW_INTERVALS and (groups := clusters(x, receiver)):
+        sizes = np.array([len(group) for group in groups])
+        variance = np.quantile(
+            [robust_variance(g / median(g) - 1, receiver.floor) for g in groups], 0.4
+        )
+        values = np.array([median(group) for group in groups])[
+            sizes > 0.2 * np.quantile(sizes, 0.7)
+        ]
+        noise = Noise(0.0, variance, receiver.floor**2)
+        return (
+            Levels(values, np.ones(len(values)), noise)
+            if variance < _WIDEST_LEVEL**2 + noise.floor
+            else None
+        )
+    # So few show no valleys between close levels. Each size of error is tried instead.
+    guesses = []
+    for error in np.geomspace(receiver.finest, _WIDEST_LEVEL / 2, 8):
+        noise = Noise(0.0, error**2, receiver.floor**2)
+        values, _ = peaks(x, noise, receiver, 3)
+        if len(values):
+            density = log_sum_exp(noise.log_density(x[:, None] - values, values**2)) - np.log(
+                len(values)
+            )
+            evidence = or_misfit(density, 0.0).sum() - NUMBER_COST / 2 * len(values)
+            guesses.append((evidence, Levels(values, np.ones(len(values)), noise)))
+    return max(guesses, key=lambda guess: guess[0])[1] if guesses else None
+
+
+def _refit(levels: Levels, clock: Renewal, interval: Values, receiver: Receiver) -> Levels | None:
+    """A step of EM: each level takes its share of each interval, beside the sums of levels."""
+    values, counts, noise = levels
+    known = np.exp(_likelihoods(clock, interval))
+    residual = interval[:, None] - values
+    shares = np.exp(noise.log_density(residual, values**2)) * (counts / counts.sum())
+    shares *= (1 - clock.loss.share) / known[:, None]
+    counts = shares.sum(axis=0) + 1e-9
+    values = values + np.sum(shares * residual, axis=0) / counts
+    squares = np.sum(shares * (interval[:, None] - values) ** 2, axis=0) / np.maximum(counts - 1, 1)
+    # Errors are fixed or relative: whichever leaves the levels' own deviations more alike.
+    laws = [
+        (squares, lambda v: Noise(v, 0.0, noise.floor)),
+        (squares / values**2, lambda v: Noise(0.0, v, noise.floor)),
+    ]
+    squares, law = min(
+        laws,
+        key=lambda law: (
+            np.average(law[0], weights=counts)
+            / np.exp(np.average(np.log(law[0] + 1e-14), weights=counts))
+        ),
+    )
+    noise = law(float(np.average(squares, weights=counts)))
+    kept = counts > max(2.5, 0.2 * np.quantile(counts, 0.7))
+    return joined(Levels(values[kept], counts[kept], noise), receiver) if kept.any() else None
+
+
+def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] | None:
+    """The levels of a PRI, told from their sums by how common they are. None if there are none."""
+    own = _without_gaps(interval)
+    sample = thinned(own, 1024)
+    levels = _shortest_levels(sample[sample < 1.9 * np.quantile(sample, 0.03)], receiver)
+    for attempt in range(_ROUNDS):
+        if not levels:
+            return None
+        levels = _even(levels)
+        clock = _hopping_clock(levels, own)
+        while attempt % 2 == 0 and len(levels.values) < MAX_LEVELS:
+            level, gain = _another_level(levels, clock, sample)
+            if gain < NUMBER_COST / 2:
+                break
+            values = np.sort(np.append(levels.values, level))
+            wider = _hopping_clock(more := Levels(values, np.ones(len(values)), levels.noise), own)
+            if (
+                _likelihoods(wider, sample).sum()
+                < _likelihoods(clock, sample).sum() + NUMBER_COST / 2
+            ):
+                break
+            levels, clock = more, wider
+        levels = _refit(levels, clock, thinned(own, 8192), receiver)
+    return (
+        (_hopping_clock(_even(levels), own), levels) if levels and len(levels.values) > 1 else None
+    )
+
+
+def _even(levels: Levels) -> Levels:
+    """Equal shares, unless the counts show otherwise: a level among sums is hard to count."""
+    is_even = have_equal_shares(levels.counts)
+    return levels._replace(counts=np.ones(len(levels.counts))) if is_even else levels
+
+
+class NoClock(NamedTuple):
+    """Intervals with a broad gamma law, such as those of Poisson arrivals."""
+
+    shape: float
+    mean: float
+
+    @classmethod
+    def fit(cls, interval: Values) -> "NoClock":
+        own = interval[interval < 2 * GAP * median(interval)]
+        return cls(float(np.clip(own.mean() ** 2 / (own.var() + 1e-9), 1, _MOST_SHAPE)), own.mean())
+
+    def links(self, first: np.ndarray, second: np.ndarray) -> Links:
+        interval, rate = second - first, self.shape / self.mean
+        density = (self.shape - 1) * np.log(rate * interval + 1e-9) - rate * interval
+        density += np.log(rate) - math.lgamma(self.shape)
+        is_gap = interval > 2 * GAP * self.mean
+        span = np.where(is_gap, interval / self.mean, 1)
+        return Links(interval, density, span, np.zeros_like(interval), is_gap)

@@ -1,0 +1,109 @@
+"""What the patterns are fitted to, and what a fit gives."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from trisl_jax.pdw.fitting.noise import Values
+
+Rows = Int[np.ndarray, " n"]
+Flags = Bool[np.ndarray, " n"]
+
+MAX_LEVELS = 32
+AT_ONCE = 8192
+"""The most pulses that are held against every phase of a cycle together, which bounds memory."""
+SURE = 0.02
+"""The variance of a count of PRIs below which the count is taken as known."""
+
+
+class Series(NamedTuple):
+    """One parameter's values, at their places in the train as it was sent."""
+
+    x: Values
+    place: Values
+    doubt: Values
+    """The variance of the count of PRIs, summed from the start."""
+    burst: Rows
+    """How many gaps came before."""
+
+    def where(self, rows: Any) -> "Series":
+        return Series(*(field[rows] for field in self))
+
+    def stretches(self) -> Rows:
+        """Numbers the stretches within which every place is known."""
+        return numbered((np.diff(self.doubt) > SURE) | (np.diff(self.burst) > 0))
+
+    def weights(self) -> Values:
+        """How many sent pulses each value stands for."""
+        spans = np.diff(self.place)
+        spans = np.pad(np.where(np.diff(self.burst) > 0, 1, spans), 1, constant_values=1)
+        return (spans[1:] + spans[:-1]) / 2
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether nearly every place within a burst is known."""
+        is_doubted = (np.diff(self.doubt) > SURE) & (np.diff(self.burst) == 0)
+        return bool(is_doubted.mean() < 0.02)
+
+    @property
+    def log_background(self) -> float:
+        """The density of a value that fits no pattern."""
+        return -float(np.log(np.ptp(self.x) + 0.1))
+
+
+class Fit(NamedTuple):
+    """One kind, held against one parameter."""
+
+    kind: str
+    evidence: float
+    """The log-likelihood, less the cost of the numbers that were fitted."""
+    numbers: Mapping[str, Any]
+    """The fields of the record, such as `mean` and `levels`."""
+    deviation: float
+    """Of what the pattern leaves over."""
+    misfit: Flags
+    objection: str = ""
+    """Why the kind does not hold even if it is the likeliest; "" if it does."""
+    is_regular: bool = True
+    """False for long dwells that follow no rule, which a timeline shows as modes."""
+    rival: str = ""
+    """Another kind that would give the very same values."""
+
+
+CHANGES = "changes"
+"""The objection to a fit whose levels belong to different parts of the train."""
+STRUCTURE = "structure"
+"""The objection to a fit that leaves a pattern over."""
+
+
+def numbered(breaks: Flags) -> Rows:
+    """Numbers the runs of n + 1 rows, from the n flags between them."""
+    return np.concatenate([[0], np.cumsum(breaks)])
+
+
+def first_rows(runs: Rows) -> Rows:
+    """Where each run of equal numbers starts."""
+    return np.flatnonzero(np.diff(runs, prepend=runs[0] - 1))
+
+
+def pieces(rows: int) -> list[slice]:
+    """Even parts of at most `AT_ONCE` rows."""
+    edges = np.linspace(0, rows, -(-rows // AT_ONCE) + 1).astype(int)
+    return [slice(*pair) for pair in itertools.pairwise(edges)]
+
+
+def nearest(among: Values, x: np.ndarray) -> np.ndarray:
+    """For each x, the row of the closest of some rising values."""
+    after = np.minimum(np.searchsorted(among, x), len(among) - 1)
+    before = np.maximum(after - 1, 0)
+    return np.where(x - among[before] <= among[after] - x, before, after)
+
+
+def correlation(residual: Values) -> float:
+    """Between each residual and the next, less what chance would give one time in 30,000."""
+    residual = residual - residual.mean()
+    found = residual[1:] @ residual[:-1] / (residual @ residual + 1e-30)
+    return float(max(found - 4 / np.sqrt(len(residual)), 0))

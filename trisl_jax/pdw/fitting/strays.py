@@ -1,0 +1,78 @@
+"""Which pulses are the emitter's: the chain of them that its clock and its values like best."""
+
+import numpy as np
+
+from trisl_jax.pdw.fitting.links import Clock, log_background
+from trisl_jax.pdw.fitting.noise import MISFIT, Values, median
+from trisl_jax.pdw.fitting.paths import Totals, best_path
+from trisl_jax.pdw.fitting.series import Flags, pieces
+
+_REACH = 8
+"""How many pulses back a pulse looks for the emitter's last."""
+_MOST_ODDS = 6.0
+"""In nats, the most that one value can say for or against its pulse."""
+
+
+def value_odds(x: Values, is_own: Flags, reach: float) -> Values:
+    """The log-odds that each value is the emitter's, from how many of each side lie near it.
+
+    A NaN says nothing. Strays are taken to be at least as dense as if they filled the range.
+    """
+    known = np.isfinite(x)
+    own, strays = np.sort(x[known & is_own]), np.sort(x[known & ~is_own])
+    if len(own) < 2:
+        return np.zeros(len(x))
+    reach_each = np.maximum(
+        reach * np.maximum(np.abs(x), 0.5), 4 * np.ptp(np.quantile(own, [0.05, 0.95])) / len(own)
+    )
+    near_own, near_strays = (
+        np.diff(np.searchsorted(side, [x - reach_each, x + reach_each]), axis=0)[0]
+        for side in (own, strays)
+    )
+    even = np.minimum(2 * reach_each / (np.ptp(x[known]) + 1e-12), 1)
+    own_share = (near_own - is_own + 0.1 * even) / len(own)
+    stray_share = (near_strays - ~is_own + 8 * even) / (len(strays) + 8)
+    odds = np.log(np.maximum(own_share, 1e-12) / np.maximum(stray_share, even / 2))
+    return np.where(known, np.clip(odds, -_MOST_ODDS, _MOST_ODDS), 0)
+
+
+def stray_rate(times: Values, is_own: Flags) -> float:
+    """Strays in a unit of time, with any long silence left out."""
+    interval = np.diff(times)
+    return (np.sum(~is_own) + 1) / np.minimum(interval, 300 * median(interval)).sum()
+
+
+def _link_scores(clock: Clock, times: Values, rows: slice) -> np.ndarray:
+    """For each pulse, the likelihood that the emitter's last was so many before it."""
+    earlier = np.arange(rows.start, rows.stop)[:, None] - np.arange(1, _REACH + 1)
+    first = times[np.maximum(earlier, 0)]
+    scores = clock.links(first, np.broadcast_to(times[rows, None], first.shape)).log_likelihood
+    scores[:, -1] = log_background(times[rows] - first[:, -1]) + np.log(MISFIT)  # Or any further.
+    return np.where(earlier < 0, np.log(MISFIT), scores)
+
+
+def best_chain(clock: Clock, times: Values, odds: Values, rate: float) -> tuple[Flags, float]:
+    """The emitter's pulses, and the log-likelihood ratio of that against all being strays.
+
+    Args:
+        odds: For each pulse, the log-likelihood ratio of its values.
+        rate: Of the strays, which arrive at random.
+    """
+    scores = np.concatenate([_link_scores(clock, times, rows) for rows in pieces(len(times))])
+    scores += (odds - np.log(rate))[:, None]
+    # The state is the number of strays since the emitter's last pulse.
+    states = np.arange(_REACH)
+
+    def advance(total: Totals, row: np.ndarray) -> tuple[Totals, np.ndarray]:
+        linked, after = total + scores[row], np.empty_like(total)
+        origin = np.tile(states - 1, (len(total), 1))
+        after[:, 0], origin[:, 0] = linked.max(axis=1), linked.argmax(axis=1)
+        after[:, 1:] = total[:, :-1]
+        origin[:, -1] += total[:, -1] > total[:, -2]
+        after[:, -1] = np.maximum(total[:, -1], total[:, -2])
+        return after, origin
+
+    is_own = best_path(advance, len(times), _REACH) == 0
+    rows = np.flatnonzero(is_own)
+    back = np.minimum(np.diff(rows, prepend=-1), _REACH) - 1
+    return is_own, float(scores[rows, back].sum())
