@@ -1,6 +1,6 @@
 """Emitters and receivers with known numbers, in NumPy. It shares no code with the library.
 
-docs/models.md lists the ranges. Every train is a table, as a user would bring it.
+docs/fitting.md lists the ranges. Every train is a table, as a user would bring it.
 """
 
 from typing import Any, NamedTuple
@@ -49,8 +49,6 @@ class Train(NamedTuple):
     truth: dict[str, Any]
     """`missing_ratio`, `false`, and for each parameter its `kind`, `mean` and `levels`."""
     shows_pattern: bool
-    is_exact: bool
-    """No errors, quantiser, loss, false pulses or gaps."""
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -224,7 +222,7 @@ def draw_train(seed: int, *, most_pulses: int = 100_000, exact: bool = False) ->
             "pattern": pattern,
         }
     shows = all(_shows_pattern(p, places, burst or count) for p in emitter.values())
-    return Train(table, truth, shows, exact)
+    return Train(table, truth, shows)
 
 
 def number_error(truth: dict[str, Any], answer: dict[str, Any]) -> float:

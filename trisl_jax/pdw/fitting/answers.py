@@ -8,8 +8,9 @@ from jaxtyping import Bool, Float
 
 from trisl_jax.evaluation.decisions import decision
 from trisl_jax.pdw.fitting.changes import has_changes
-from trisl_jax.pdw.fitting.description import CLUTTER, NO_CLOCK, Description, describe
+from trisl_jax.pdw.fitting.description import Description, describe
 from trisl_jax.pdw.fitting.pulses import Proposal, Pulses, pulses_of
+from trisl_jax.pdw.fitting.series import CLUTTER, NO_CLOCK
 from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 
@@ -38,9 +39,10 @@ class Answer(NamedTuple):
 
 def _is_mixture(pulses: Pulses, description: Description) -> bool:
     is_stray = description.unexplained()
-    has_objection = any(parameter.fit.objection for parameter in description.parameters.values())
     if is_stray.mean() <= _FEW_STRAYS:
-        return pulses.looks_mixed and (has_objection or "pri" not in description.parameters)
+        return pulses.looks_mixed and bool(
+            description.objections or "pri" not in description.parameters
+        )
     apart = np.diff(pulses.times[is_stray])
     is_clocked = apart.std() < (_CLOCKED - 2 / np.sqrt(len(apart))) * apart.mean()
     return pulses.looks_mixed or is_clocked or is_stray.mean() > _MOST_STRAYS

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trisl_jax.pdw.fitting.description import CLUTTER, NO_CLOCK, Description, Parameter, describe
+from trisl_jax.pdw.fitting.choice import Parameter
+from trisl_jax.pdw.fitting.description import Description, describe
 from trisl_jax.pdw.fitting.pulses import Pulses
 from trisl_jax.pdw.fitting.receiver import RULINGS
 from trisl_jax.pdw.fitting.scan import Change, best_cut, strongest_change, symbols
-from trisl_jax.pdw.fitting.series import CHANGES, Flags, Rows
+from trisl_jax.pdw.fitting.series import CHANGES, CLUTTER, NO_CLOCK, Flags, Rows
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS
 
 _STATIONARY = ("constant", "jitter", "hopping", "stagger")
@@ -110,7 +111,7 @@ def _suspicions(
 
 def has_changes(pulses: Pulses, description: Description) -> bool:
     """Whether some part of the train has another description than the rest."""
-    if any(parameter.fit.objection == CHANGES for parameter in description.parameters.values()):
+    if CHANGES in description.objections:
         return True
     for (start, row, stop), names in _suspicions(pulses, description):
         before, after = (min(max(length, _SLIVER), _SIDE) for length in (row - start, stop - row))
@@ -141,8 +142,7 @@ def _segment(pulses: Pulses, start: int, stop: int) -> _Segment:
 
 
 def _is_sound(segment: _Segment) -> bool:
-    fits = [parameter.fit for parameter in segment.description.parameters.values()]
-    return segment.is_one_mode and not any(fit.objection for fit in fits)
+    return segment.is_one_mode and not segment.description.objections
 
 
 def _split(pulses: Pulses) -> Iterator[_Segment]:

@@ -182,7 +182,7 @@ def fit_cycle(series: Series, values: Values, receiver: Receiver) -> Fit | None:
         series.x**2
     )
     kind, numbers, fitted = named
-    deviation = float(np.sqrt(noise.variance(1.0)))
+    deviation = noise.deviation()
     return Fit(kind, likelihood - NUMBER_COST * fitted, numbers, deviation, ~near)
 
 

@@ -25,7 +25,6 @@ from trisl_jax.pdw.fitting.scan import strongest_change
 from trisl_jax.pdw.fitting.series import (
     CHANGES,
     MAX_LEVELS,
-    STRUCTURE,
     Fit,
     Flags,
     Rows,
@@ -33,11 +32,12 @@ from trisl_jax.pdw.fitting.series import (
     correlation,
     first_rows,
     nearest,
-    numbered,
 )
 from trisl_jax.pdw.records import MIN_PULSES
 
 _SWITCH_COST = 5.5
+_LEVEL_COST = 1.5 * NUMBER_COST
+_ROUNDS = 5
 _STAIRCASE = 0.07
 """In steps between levels. A line under a staircase drifts by 0.29."""
 _LONG_DWELL = 96
@@ -54,8 +54,6 @@ class Dwells(NamedTuple):
     """Of each datum."""
     near: Flags
     noise: Noise
-    is_staircase: bool
-    """Whether the values drift within each dwell, as a wave does under a staircase."""
 
     @property
     def cost(self) -> float:
@@ -65,7 +63,7 @@ class Dwells(NamedTuple):
         pairs = np.bincount(order[:-1] * count + order[1:], minlength=count**2).reshape(count, -1)
         which = -np.sum(pairs * np.log((pairs + 1 / count) / (pairs.sum(axis=1)[:, None] + 1)))
         when = -len(self.level) * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
-        return float(1.5 * NUMBER_COST * count + which + when)
+        return float(_LEVEL_COST * count + which + when)
 
 
 def held_values(x: Values, receiver: Receiver) -> tuple[Values, Noise] | None:
@@ -81,50 +79,54 @@ def held_values(x: Values, receiver: Receiver) -> tuple[Values, Noise] | None:
     return (levels, noise) if len(levels) >= 2 and elsewhere < 0.1 * len(middle) else None
 
 
+def _weak_levels(scores: Scores, level: Rows, counts: Values, cost: float) -> Flags:
+    """The levels that gain too little over the best of the others, held through the same runs."""
+    starts = first_rows(level)
+    by_run, own = np.add.reduceat(scores, starts), (np.arange(len(starts)), level[starts])
+    chosen, by_run[own] = by_run[own], -np.inf
+    gains = np.bincount(own[1], np.maximum(chosen - by_run.max(axis=1) - cost / 2, 0), len(counts))
+    is_weak = (gains < _LEVEL_COST) | (counts < 0.002 * len(level))
+    # Of two weak neighbours, each may be weak only because the other is there.
+    rank = np.where(is_weak, counts + np.arange(len(counts)) / 100, np.inf)
+    rank = np.pad(rank, 1, constant_values=np.inf)
+    return (rank[1:-1] < np.minimum(rank[2:], rank[:-2])) | (counts < SHORTEST_DWELL)
+
+
+def _is_staircase(residual: Values, levels: Values) -> bool:
+    """Whether values drift within each dwell, as a wave does under a staircase."""
+    return np.sqrt(correlation(residual)) * residual.std() > _STAIRCASE * median(np.diff(levels))
+
+
 def follow_dwells(
     explain: Explain, levels: Values, noise: Noise, receiver: Receiver
 ) -> Dwells | None:
     """Which level is held at each datum. Levels that do not earn their cost are dropped."""
     cost = _SWITCH_COST
-    for attempt in range(5):
+    for attempt in range(_ROUNDS):
         density, shown, background = explain(levels, noise)
         scores = or_misfit(density, background)
         level, row = held_path(scores, cost), np.arange(len(density))
+        x = shown[row, level]
         near = fits_pattern(density, background)[row, level]
-        x, run = shown[row, level], numbered(np.diff(level) != 0)
-        if near.mean() < 0.5:
-            return None
         near &= (x - levels[level]) ** 2 <= INLIER**2 * noise.variance(levels[level] ** 2)
         counts = np.bincount(level, near, len(levels))
         means = np.bincount(level, near * x, len(levels)) / np.maximum(counts, 1)
-        # What each level gains over the best of the others, held through the same runs.
-        by_run, own = np.add.reduceat(scores, first_rows(run)), level[first_rows(run)]
-        chosen = by_run[np.arange(len(own)), own]
-        by_run[np.arange(len(own)), own] = -np.inf
-        gains = np.maximum(chosen - by_run.max(axis=1) - cost / 2, 0)
-        gain = np.bincount(own, gains, len(levels))
-        is_weak = (gain < 1.5 * NUMBER_COST) | (counts < max(4, 0.002 * len(x)))
-        # Of two weak neighbours, each may be weak only because the other is there.
-        padded = np.pad(np.where(is_weak, counts + np.arange(len(counts)) / 100, np.inf), 1)
-        padded[[0, -1]] = np.inf
-        dropped = is_weak & ((padded[1:-1] < np.minimum(padded[2:], padded[:-2])) | (counts < 4))
-        dropped[1:] |= (np.diff(means) <= receiver.same) & (counts[:-1] > 0) & ~dropped[:-1]
-        if (~dropped).sum() < 2:
+        dropped = _weak_levels(scores, level, counts, cost)
+        dropped[1:] |= (np.diff(means) <= receiver.same) & ~dropped[:-1]
+        if (
+            near.mean() < 0.5
+            or (~dropped).sum() < 2
+            or _is_staircase((x - means[level])[near], means[~dropped])
+        ):
             return None
-        cheaper = np.log(len(x) / len(own)) + 1.5  # Short dwells switch more readily.
-        if (not dropped.any() and cheaper > cost - 1) or attempt == 4:
+        cheaper = np.log(len(x) / len(first_rows(level))) + 1.5  # Short dwells switch more readily.
+        if (not dropped.any() and cheaper > cost - 1) or attempt == _ROUNDS - 1:
             break
-        cost = min(cost, cheaper)
-        levels = np.sort(means[~dropped])
-    used = counts > 0
-    level = nearest(means[used], levels[level])
-    noise = fit_noise(x - means[used][level], means[used][level] ** 2, receiver.floor)
-    residual = (x - means[used][level])[near]
-    drift = np.sqrt(correlation(residual)) * residual.std()
-    is_staircase = used.sum() < 2 or drift > _STAIRCASE * median(np.diff(means[used]))
-    return (
-        Dwells(means[used], level, near, noise, is_staircase) if used.sum() <= MAX_LEVELS else None
-    )
+        cost, levels = min(cost, cheaper), np.sort(means[~dropped])
+    means = np.sort(means[counts > 0])
+    level = nearest(means, levels[level])
+    noise = fit_noise(x - means[level], means[level] ** 2, receiver.floor)
+    return Dwells(means, level, near, noise) if len(means) <= MAX_LEVELS else None
 
 
 def _has_parts(order: Rows, sizes: Rows) -> bool:
@@ -169,7 +171,7 @@ def describe_dwells(dwells: Dwells, series: Series) -> tuple[dict[str, Any], str
     changes = is_odd or (could_be_modes and _has_parts(order, sizes))
     return (
         {"levels": dwells.levels, "dwell": dwell},
-        STRUCTURE if dwells.is_staircase else CHANGES if changes else "",
+        CHANGES if changes else "",
         is_regular,
     )
 
@@ -190,5 +192,5 @@ def fit_dwells(series: Series, receiver: Receiver) -> Fit | None:
     density = dwells.noise.log_density(series.x - fitted, fitted**2)
     evidence = or_misfit(density, series.log_background).sum() - dwells.cost
     numbers["mean"] = np.average(fitted, weights=series.weights())
-    deviation = float(np.sqrt(dwells.noise.variance(1.0)))
+    deviation = dwells.noise.deviation()
     return Fit("dwell_switch", evidence, numbers, deviation, ~dwells.near, objection, is_regular)

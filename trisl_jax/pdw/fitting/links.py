@@ -1,5 +1,7 @@
 """What a clock says of the interval between two pulses, and how loss enters that."""
 
+import dataclasses
+import functools
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -40,7 +42,8 @@ class Loss(NamedTuple):
         return np.where((span >= 1) & (span <= self.longest), chance, -np.inf)
 
 
-class Links(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Links:
     """Intervals, each taken to lie between two of the emitter's pulses with none seen between."""
 
     interval: np.ndarray
@@ -55,7 +58,7 @@ class Links(NamedTuple):
     def log_likelihood(self) -> np.ndarray:
         return or_misfit(self.log_density, log_background(self.interval))
 
-    @property
+    @functools.cached_property
     def near(self) -> Flags:
         """Whether the clock explains it."""
         return fits_pattern(self.log_density, log_background(self.interval))
@@ -68,6 +71,14 @@ class Links(NamedTuple):
     def mean_pri(self) -> float:
         """Over all but the gaps."""
         return float(self.interval[~self.is_gap].sum() / self.span[~self.is_gap].sum())
+
+    def missing_share(self) -> float | None:
+        """The share lost between the first and the last pulse of each burst."""
+        inside = ~self.is_gap
+        # Both ends of a burst are there by definition, so only the places between them count.
+        bursts = np.count_nonzero(np.bincount(numbered(self.is_gap)[1:], inside))
+        places = np.maximum(self.span[inside], 1).sum() - bursts
+        return float(max(1 - (inside.sum() - bursts) / places, 0)) if places >= 1 else None
 
     def series(self, x: Values) -> Series:
         """Values, one for each pulse, at the places that these intervals give them."""

@@ -27,6 +27,10 @@ class Noise(NamedTuple):
     def variance(self, growth: np.ndarray | float) -> np.ndarray:
         return np.maximum(self.fixed + self.growing * growth, self.floor)
 
+    def deviation(self, growth: float = 1.0) -> float:
+        """As measured, without the floor."""
+        return float(np.sqrt(self.fixed + self.growing * growth))
+
     def log_density(self, residual: np.ndarray, growth: np.ndarray | float) -> np.ndarray:
         """Gaussian, and as though errors under the floor were raised to it."""
         variance = self.variance(growth)
@@ -63,7 +67,8 @@ def fit_noise(residual: Values, growth: Values, floor: float) -> Noise:
 
 def or_misfit(log_density: np.ndarray, log_background: np.ndarray | float) -> np.ndarray:
     """The likelihood when each datum may instead come from a broad background."""
-    return np.logaddexp(log_density + np.log1p(-MISFIT), log_background + np.log(MISFIT))
+    ratio = np.exp(np.maximum(log_density - log_background, -50))  # Faster than `np.logaddexp`.
+    return np.log((1 - MISFIT) * ratio + MISFIT) + log_background
 
 
 def fits_pattern(log_density: np.ndarray, log_background: np.ndarray | float) -> np.ndarray:

@@ -27,7 +27,7 @@ from trisl_jax.pdw.fitting.values import (
     order_of_levels,
     scatter_numbers,
 )
-from trisl_jax.pdw.fitting.waves import DEEPEST, describe_wave, find_waves
+from trisl_jax.pdw.fitting.waves import DEEPEST, RISING, describe_wave, find_waves
 
 _FEWEST = 12
 """Intervals that a guess needs."""
@@ -75,9 +75,7 @@ def _timing(
     if links.near.sum() < _FEWEST:
         return None
     if isinstance(clock, Deterministic):
-        more["deviation"] = float(
-            np.sqrt(clock.noise.fixed + clock.noise.growing * links.mean_pri**2)
-        )
+        more["deviation"] = clock.noise.deviation(links.mean_pri**2)
     fit = Fit(kind, links.log_likelihood.sum() - cost, numbers, misfit=links.misfit, **more)
     return Timing(fit, clock, links).over(times)
 
@@ -204,10 +202,22 @@ def _waves(times: Values, guess: Links, receiver: Receiver) -> Iterator[Timing |
         moved, guess = (best.links.span != guess.span) & ~best.links.is_gap, best.links
         if moved.mean() < 0.01:
             break
-    # A short slide is a cycle, which places its resets exactly and shows unequal steps.
-    if best.fit.kind == "sliding" and SHORTEST_SLIDE <= (steps := round(swept.pulses)) <= MAX_CYCLE:
-        unit = swept.wave._replace(in_time=False).unit((np.arange(steps) + 0.5) / steps)
-        yield _cycle(times, swept.wave.centre + swept.wave.amplitude * unit, receiver)
+    if best.fit.kind == "sliding" and SHORTEST_SLIDE <= round(swept.pulses) <= 2 * MAX_CYCLE:
+        yield from _as_cycle(times, best, swept, receiver)
+
+
+def _as_cycle(
+    times: Values, slide: Timing, swept: Swept, receiver: Receiver
+) -> Iterator[Timing | None]:
+    """A short slide as a cycle, which places its resets exactly and shows unequal steps."""
+    wave, steps = swept.wave, round(swept.pulses)
+    step = 2 * wave.amplitude / swept.pulses * (1 if wave.shape == RISING else -1)
+    for count in (steps, steps - 1, steps + 1):
+        pris = wave.period * swept.unit / count + step * (np.arange(count) - (count - 1) / 2)
+        timing = _cycle(times, pris, receiver) if pris.min() > 0 else None
+        yield timing
+        if timing and timing.fit.kind == "sliding" and timing.fit.evidence > slide.fit.evidence:
+            return
 
 
 def _from_guess(times: Values, guess: Links, receiver: Receiver) -> Iterator[Timing | None]:
@@ -236,7 +246,7 @@ def _hopping(times: Values, receiver: Receiver) -> Iterator[Timing | None]:
     numbers: dict[str, Any] = {"levels": levels.values} | (
         {"period": None} if kind == "stagger" else {}
     )
-    deviation = float(np.sqrt(levels.noise.fixed + levels.noise.growing * clock.mean**2))
+    deviation = levels.noise.deviation(clock.mean**2)
     cost = NUMBER_COST * len(levels.values)
     yield _timing(clock, times, kind, numbers, cost, deviation=deviation, objection=objection)
     yield from _cycles(times, singles, levels, receiver)
@@ -267,7 +277,7 @@ def _is_tight(timing: Timing, receiver: Receiver) -> bool:
 def _every_kind(times: Values, receiver: Receiver, proposed: str) -> list[Timing]:
     """Searches ever further, until a clock fits tightly and is of the kind that was proposed."""
     interval = np.diff(times)
-    smooth = spans.by_continuity(interval, receiver.floor)
+    smooth, timings = spans.by_continuity(interval, receiver.floor), list[Timing]()
 
     def searches() -> Iterator[Iterator[Timing | None] | list[Timing | None]]:
         steady = _steady(times, median((interval / smooth.span)[~smooth.is_gap]), receiver)
@@ -280,8 +290,9 @@ def _every_kind(times: Values, receiver: Receiver, proposed: str) -> list[Timing
                 yield _from_guess(times, received, receiver)
         yield _hopping(times, receiver)
         yield _jitters(times, receiver)
+        if timings and proposed in ("periodic", "sliding"):  # Any clock may count PRIs better.
+            yield list(_waves(times, likeliest(timings).links, receiver))
 
-    timings: list[Timing] = []
     for search in searches():
         timings += filter(None, search)
         if (

@@ -77,6 +77,10 @@ CHANGES = "changes"
 """The objection to a fit whose levels belong to different parts of the train."""
 STRUCTURE = "structure"
 """The objection to a fit that leaves a pattern over."""
+NO_CLOCK = "no clock"
+"""The objection to every kind of PRI, if random arrivals fit as well."""
+CLUTTER = "clutter"
+"""The objection to a loose clock that has had to choose which pulses are its own."""
 
 
 def numbered(breaks: Flags) -> Rows:
@@ -97,6 +101,8 @@ def pieces(rows: int) -> list[slice]:
 
 def nearest(among: Values, x: np.ndarray) -> np.ndarray:
     """For each x, the row of the closest of some rising values."""
+    if len(among) <= np.size(x):
+        return np.searchsorted((among[1:] + among[:-1]) / 2, x)
     after = np.minimum(np.searchsorted(among, x), len(among) - 1)
     before = np.maximum(after - 1, 0)
     return np.where(x - among[before] <= among[after] - x, before, after)

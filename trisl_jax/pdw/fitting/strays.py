@@ -1,6 +1,7 @@
 """Which pulses are the emitter's: the chain of them that its clock and its values like best."""
 
 import numpy as np
+from jaxtyping import Float
 
 from trisl_jax.pdw.fitting.links import Clock, log_background
 from trisl_jax.pdw.fitting.noise import MISFIT, Values, median
@@ -9,15 +10,23 @@ from trisl_jax.pdw.fitting.series import Flags, pieces
 
 _REACH = 8
 """How many pulses back a pulse looks for the emitter's last."""
+_NEAR = (0.003, 0.03)
+"""For RF and PW, the relative distance within which two values are alike."""
 _MOST_ODDS = 6.0
 """In nats, the most that one value can say for or against its pulse."""
 
 
-def value_odds(x: Values, is_own: Flags, reach: float) -> Values:
-    """The log-odds that each value is the emitter's, from how many of each side lie near it.
+def value_odds(values: Float[np.ndarray, "n 2"], is_own: Flags) -> Values:
+    """The log-odds, from its RF and PW, that each pulse is the emitter's. A NaN says nothing."""
+    odds = np.zeros(len(is_own))
+    for x, reach in zip(values.T, _NEAR, strict=True):
+        if np.isfinite(x[is_own]).any():
+            odds += _odds(x / (np.nanmedian(x[is_own]) or 1), is_own, reach)
+    return odds
 
-    A NaN says nothing. Strays are taken to be at least as dense as if they filled the range.
-    """
+
+def _odds(x: Values, is_own: Flags, reach: float) -> Values:
+    """From how many of each side lie near a value. Strays at least fill the range evenly."""
     known = np.isfinite(x)
     own, strays = np.sort(x[known & is_own]), np.sort(x[known & ~is_own])
     if len(own) < 2:
@@ -43,7 +52,6 @@ def stray_rate(times: Values, is_own: Flags) -> float:
 
 
 def _link_scores(clock: Clock, times: Values, rows: slice) -> np.ndarray:
-    """For each pulse, the likelihood that the emitter's last was so many before it."""
     earlier = np.arange(rows.start, rows.stop)[:, None] - np.arange(1, _REACH + 1)
     first = times[np.maximum(earlier, 0)]
     scores = clock.links(first, np.broadcast_to(times[rows, None], first.shape)).log_likelihood
@@ -51,28 +59,36 @@ def _link_scores(clock: Clock, times: Values, rows: slice) -> np.ndarray:
     return np.where(earlier < 0, np.log(MISFIT), scores)
 
 
-def best_chain(clock: Clock, times: Values, odds: Values, rate: float) -> tuple[Flags, float]:
+def link_scores(clock: Clock, times: Values) -> Float[np.ndarray, "n reach"]:
+    """For each pulse, the likelihood that the emitter's last was so many before it."""
+    return np.concatenate([_link_scores(clock, times, rows) for rows in pieces(len(times))])
+
+
+def best_chain(
+    scores: Float[np.ndarray, "n reach"], odds: Values, rate: float
+) -> tuple[Flags, float]:
     """The emitter's pulses, and the log-likelihood ratio of that against all being strays.
 
     Args:
+        scores: From `link_scores`.
         odds: For each pulse, the log-likelihood ratio of its values.
         rate: Of the strays, which arrive at random.
     """
-    scores = np.concatenate([_link_scores(clock, times, rows) for rows in pieces(len(times))])
-    scores += (odds - np.log(rate))[:, None]
+    scores = scores + (odds - np.log(rate))[:, None]
     # The state is the number of strays since the emitter's last pulse.
     states = np.arange(_REACH)
 
     def advance(total: Totals, row: np.ndarray) -> tuple[Totals, np.ndarray]:
         linked, after = total + scores[row], np.empty_like(total)
-        origin = np.tile(states - 1, (len(total), 1))
+        origin = np.empty(total.shape, np.int16)
+        origin[:] = states - 1
         after[:, 0], origin[:, 0] = linked.max(axis=1), linked.argmax(axis=1)
         after[:, 1:] = total[:, :-1]
         origin[:, -1] += total[:, -1] > total[:, -2]
         after[:, -1] = np.maximum(total[:, -1], total[:, -2])
         return after, origin
 
-    is_own = best_path(advance, len(times), _REACH) == 0
+    is_own = best_path(advance, *scores.shape) == 0
     rows = np.flatnonzero(is_own)
     back = np.minimum(np.diff(rows, prepend=-1), _REACH) - 1
     return is_own, float(scores[rows, back].sum())

@@ -79,7 +79,7 @@ def _hopping(series: Series, levels: Levels) -> Fit:
     numbers = {"mean": values[nearest(values, series.x[near])].mean(), "levels": values}
     numbers |= {"period": None} if kind == "stagger" else {}
     evidence = or_misfit(density, series.log_background).sum() - NUMBER_COST * len(values)
-    return Fit(kind, evidence, numbers, float(np.sqrt(noise.variance(1.0))), ~near, objection)
+    return Fit(kind, evidence, numbers, noise.deviation(), ~near, objection)
 
 
 def _every_kind(series: Series, receiver: Receiver, proposed: str) -> list[Fit]:
@@ -133,7 +133,7 @@ def is_exact_pattern(fit: Fit, rounded: Fit, receiver: Receiver, x: Values, prop
     if fit.kind == "stagger":
         return fit.numbers["period"] == len(levels)
     if fit.kind == rounded.kind == "dwell_switch":
-        return fit.is_regular and not fit.misfit.any()
+        return fit.deviation < receiver.finest / 10 and not fit.misfit.any()
     return fit.kind in ("dwell_switch", "sliding")
 
 

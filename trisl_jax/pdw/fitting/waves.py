@@ -295,8 +295,9 @@ def fit_waves(series: Series, receiver: Receiver) -> Iterator[Fit]:
         evidence = or_misfit(density, series.log_background).sum() - cost
         # Neither a miscounted interval nor a wave that is slightly off makes a pulse a stray.
         near |= np.abs(series.x - fitted) < _SLIGHTLY * wave.amplitude
-        near |= (np.abs(series.x - wave.centre) <= wave.amplitude) & (not series.is_sure)
-        yield Fit(kind, evidence, numbers, float(np.sqrt(noise.variance(1.0))), ~near, objection)
+        is_unsure = wave.is_near_reset(series.place) | (not series.is_sure)
+        near |= is_unsure & (np.abs(series.x - wave.centre) <= (1 + _SLIGHTLY) * wave.amplitude)
+        yield Fit(kind, evidence, numbers, noise.deviation(), ~near, objection)
         # A short slide is a cycle, which follows miscounted intervals more closely.
         steps = round(wave.period)
         if kind == "sliding" and SHORTEST_SLIDE <= steps <= MAX_CYCLE and not series.is_sure:
