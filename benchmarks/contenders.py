@@ -1,6 +1,5 @@
 """Our side and the peer's, for each row of `speed.py`. Each imports only what it needs."""
 
-import tempfile
 from typing import Any
 
 import numpy as np
@@ -67,16 +66,15 @@ def _papers_pulses() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
 
 def pipeline() -> tuple:
     import lpi
-    from lpi import recogniser, training
     from trisl_jax import configs
 
     train, labels, test, truth = _papers_pulses()
     config = configs.load("lpi", "paper").to_dict()
 
     def work() -> np.ndarray:
-        pulses = (lpi.Pulse(x, 2e8, str(k)) for x, k in zip(train, labels, strict=True))
-        model = training.fit_svm(*training.prepare(config, pulses, ""))
-        return recogniser.recognise(model, [lpi.Pulse(x, 2e8) for x in test]).probabilities
+        pulses = [lpi.Pulse(x, 2e8, str(k)) for x, k in zip(train, labels, strict=True)]
+        model = lpi.train(config, data=pulses)
+        return model.recognise([lpi.Pulse(x, 2e8) for x in test]).probabilities
 
     return work, lambda chances: np.mean(chances.argmax(axis=1) == truth)
 
@@ -92,14 +90,14 @@ def _paper_trainer(precision: str = "float32") -> tuple:
     import optax
 
     from trisl_jax import configs
-    from trisl_jax.pdw.recogniser import build_network
+    from trisl_jax.nn import STARSN, Classifier
     from trisl_jax.training.method import build_method
     from trisl_jax.training.step import Trainer, initial_state
 
     config, rng = configs.load("pdw", "paper").to_dict(), np.random.default_rng(0)
-    method = build_method(config["views"], config["losses"])
+    method = build_method(config)
     optimiser = optax.adamw(1e-3, weight_decay=1e-5)
-    trainer = Trainer(build_network(config, 6), method, optimiser, 100, 0, precision)
+    trainer = Trainer(Classifier(STARSN(), 6), method, optimiser, 100, 0, precision, staged=True)
     labels = {"labelled": np.arange(100) % 6, "unlabelled": np.full(100, -1)}
     gains = rng.uniform(0.3, 3, (2, 100, 1, 3))  # Unlike trains, so that every term matters.
     xs = (gains * rng.normal(size=(2, 100, 4000, 3))).astype(np.float32)
@@ -110,12 +108,13 @@ def _paper_trainer(precision: str = "float32") -> tuple:
 def triscl_step(*, as_command: bool, platform: str = "cpu", precision: str = "float32") -> tuple:
     import jax
 
+    from trisl_jax._host.cpu import memory
     from trisl_jax.launch import runtime
     from trisl_jax.training.step import make_step
 
     _choose(platform)
     if as_command:
-        runtime.keep_freed_memory()
+        memory.keep_freed_memory()
         runtime.use_cores([100])
     trainer, state, batch = _paper_trainer(precision)
     step, states = (
@@ -133,56 +132,12 @@ def triscl_step(*, as_command: bool, platform: str = "cpu", precision: str = "fl
 def torch_step(*, compiled: bool, device: str = "cpu") -> tuple:
     from peers.torch_triscl import make_step
 
-    from trisl_jax.launch import runtime
+    from trisl_jax._host.cpu import memory
 
     _choose("cpu")
-    runtime.keep_freed_memory()
+    memory.keep_freed_memory()
     _, state, batch = _paper_trainer()
     return make_step(state.params, batch, compiled=compiled, device=device), _same
-
-
-def _mean_spectra(iq: Any) -> np.ndarray:
-    """The power of each class in twelve bands."""
-    power = np.abs(np.fft.fft(np.stack(iq))) ** 2 / 1200
-    return power.reshape(-1, 9, 12, 100).mean(axis=(0, 3))
-
-
-def waveform_simulator(each: int) -> tuple:
-    import lpi
-    from trisl_jax import configs
-
-    config = configs.load("lpi", "default", {"simulate.labelled": each, "data.snr_db": 0})
-    return lambda: [pulse.iq for pulse in lpi.simulate(config)], _mean_spectra
-
-
-def numpy_waveform_simulator(each: int) -> tuple:
-    from peers.numpy_lpi import NINE, pulse
-
-    rng = np.random.default_rng(0)
-    return lambda: [pulse(rng, name, 0, fixed=False) for name in NINE * each], _mean_spectra
-
-
-def _mean_steps(trains: Any) -> np.ndarray:
-    """For each mode and parameter, the mean value and the mean step."""
-    x = np.stack(trains).reshape(-1, 6, len(trains[0]), 3)
-    return np.stack([x.mean(axis=(0, 2)), np.abs(np.diff(x, axis=2)).mean(axis=(0, 2))])
-
-
-def train_simulator(each: int) -> tuple:
-    from trisl_jax import configs, pdw
-
-    overrides = {"simulate.labelled": each, "data.missing": 0.3, "data.false": 0.3}
-    config = configs.load("pdw", "default", overrides)
-    return lambda: [train.pdw for train in pdw.simulate(config)], _mean_steps
-
-
-def numpy_train_simulator(each: int) -> tuple:
-    from peers.numpy_pdw import train
-
-    from trisl_jax.configs.pdw.paper import MODES
-
-    rng, modes = np.random.default_rng(0), list(MODES.values()) * each
-    return lambda: [train(rng, kinds, 4000, 0.3, 0.3) for kinds in modes], _mean_steps
 
 
 def _small_model() -> Any:
@@ -190,8 +145,7 @@ def _small_model() -> Any:
     from trisl_jax import configs
 
     overrides = {"data.labelled": 20, "data.unlabelled": 0, "sweep.per_class": 32}
-    with tempfile.TemporaryDirectory() as folder:
-        return lpi.train(configs.load("lpi", "paper", overrides), folder)
+    return lpi.train(configs.load("lpi", "paper", overrides))
 
 
 def snr_sweep() -> tuple:
@@ -204,13 +158,12 @@ def snr_sweep() -> tuple:
 def numpy_snr_sweep() -> tuple:
     from peers.numpy_lpi import features, pulse
 
-    from lpi import recogniser
-
     model, rng = _small_model(), np.random.default_rng(0)
+    pca, svm = (type(part)(*map(np.asarray, part)) for part in (model.pca, model.svm))
 
     def accuracy(snr_db: float) -> float:
         x = [features(pulse(rng, name, snr_db, fixed=True)) for name in model.classes * 32]
-        guesses = recogniser.margins(model, np.stack(x)).argmax(axis=1)
+        guesses = svm.margins(pca.project(np.stack(x))).argmax(axis=1)
         return np.mean(guesses == np.arange(len(x)) % 9)
 
     return lambda: [accuracy(snr_db) for snr_db in SNRS_DB], _same

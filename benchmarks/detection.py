@@ -17,8 +17,8 @@ import numpy as np
 import scipy
 from common import run_command
 
-from lpi.detection import find_pulses
-from lpi.simulator import SAMPLE_RATE_HZ, simulate_pulse
+from lpi.detection.search import find_pulses
+from lpi.simulation.benchmark import SAMPLE_RATE_HZ, simulate_pulse
 
 PULSES = 900
 SPACING = 10_000

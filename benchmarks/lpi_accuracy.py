@@ -10,14 +10,18 @@ import numpy as np
 from common import SEEDS, main, over_seeds, row, share
 
 import lpi
-from lpi import channel, recogniser, simulator, training
-from lpi.measurements import measure
-from lpi.waveforms import render
+from lpi import channel
+from lpi.fitting.measurements import measure
+from lpi.models.default import EncoderSvm
+from lpi.models.svm import TrainingSet, total_variance_gamma
+from lpi.simulation import benchmark
+from lpi.simulation.waveforms import render
 from trisl_jax import configs
 from trisl_jax.draws import key_for
 from trisl_jax.launch import runtime
+from trisl_jax.training.examples import SIMULATED, Examples
 
-RATE_HZ = simulator.SAMPLE_RATE_HZ
+RATE_HZ = benchmark.SAMPLE_RATE_HZ
 FIVE = ("Costas", "Frank", "P4", "T1", "T3")
 
 
@@ -60,18 +64,8 @@ def waveforms(workdir: Path) -> None:
             )
         row(name, "calibration error", f"{sweep.calibration_error():.1%}")
     noise = np.random.default_rng(12345).normal(size=(3000, 1200, 2)) @ [1, 1j]
-    known = recogniser.recognise(model, [lpi.Pulse(x, RATE_HZ) for x in noise]).known
+    known = model.recognise([lpi.Pulse(x, RATE_HZ) for x in noise]).known
     row("noise answered unknown", share(~known))
-
-
-def msst_channel(workdir: Path) -> None:
-    """The `waveforms` recipe cut to 600 steps, without and with an MSST channel; one seed."""
-    for squeezes in (0, 2):
-        overrides = {"steps": 600, "network.squeezes": squeezes, "sweep.snr_db": (-14, -10, -6)}
-        sweep = lpi.sweep_recipe(
-            configs.load("lpi", "waveforms", overrides), workdir / str(squeezes)
-        )
-        row(f"{squeezes} squeezes", *(share(cell.right) for cell in sweep.cells))
 
 
 def measurements(workdir: Path) -> None:
@@ -80,14 +74,14 @@ def measurements(workdir: Path) -> None:
     @jax.jit
     def make(number: int, snr_db: float) -> tuple:
         keys = jax.random.split(jax.random.fold_in(key_for(0, "benchmark"), number))
-        waveform = simulator.varied_waveform(keys[0], jax.numpy.array(lpi.NINE.index("LFM")))
-        return channel.add_noise(keys[1], render(waveform, simulator.SAMPLES), snr_db), waveform
+        waveform = benchmark.varied_waveform(keys[0], jax.numpy.array(lpi.NINE.index("LFM")))
+        return channel.add_noise(keys[1], render(waveform, benchmark.SAMPLES), snr_db), waveform
 
     for snr_db in (-6.0, 0.0, 10.0):
         errors = []
         for number in range(200):
             x, true = jax.device_get(make(number, snr_db))
-            found = measure(lpi.Pulse(x, simulator.SAMPLES), "LFM")  # The record lasts 1 s.
+            found = measure(lpi.Pulse(x, benchmark.SAMPLES), "LFM")  # The record lasts 1 s.
             rate, width = (
                 found["chirp_rate_hz_per_s"] * true.width / true.sweep,
                 found["width_s"] / true.width,
@@ -109,18 +103,20 @@ def _self_training(encoder: str, seed: int, snr_db: float, labels: tuple[int, ..
     """For each label count, the accuracy without and with 200 unlabelled pulses a class."""
     overrides = {"seed": seed, "encoder": encoder, "data.classes": FIVE, "data.snr_db": snr_db}
     config = configs.load("lpi", "default", overrides).to_dict()
-    (_, x, y, _), (_, test, truth, _) = (
-        training.prepare(
-            config, training.simulated_pulses(config, purpose, labelled=n, unlabelled=0), ""
-        )
-        for purpose, n in (("train", 400), ("test", 200))
-    )
+
+    def features(purpose: str, count: int) -> TrainingSet:
+        pulses = lpi.TRACK.simulated(config, purpose, labelled=count, unlabelled=0, part=list)
+        return EncoderSvm.featurise(config, Examples(pulses, SIMULATED))[1]
+
+    (x, y, _), (test, truth, _) = features("train", 400), features("test", 200)
     scores, spare = [], np.arange(len(y) // 2, len(y))
     for count in labels:
-        given, svm = np.arange(count * len(FIVE)), lpi.SelfTrainingSVC(**config["svm"])
-        alone = svm.fit(x[given], y[given]).score(test, truth)
-        svm.fit(x[np.append(given, spare)], np.append(y[given], np.full(len(spare), -1)))
-        scores.append((alone, svm.score(test, truth)))
+        given, pair = np.arange(count * len(FIVE)), []
+        for rows in (given, np.append(given, spare)):
+            svm = lpi.SelfTrainingSVC(gamma=total_variance_gamma(x[rows]), **config["svm"])
+            svm.fit(x[rows], np.where(rows < len(given), y[rows], -1))
+            pair.append(svm.score(test, truth))
+        scores.append(pair)
     return scores
 
 
@@ -137,4 +133,4 @@ def few_labels(workdir: Path) -> None:
 
 if __name__ == "__main__":
     runtime.configure()
-    main(paper, waveforms, msst_channel, measurements, default, few_labels)
+    main(paper, waveforms, measurements, default, few_labels)

@@ -14,9 +14,10 @@ from trisl_jax import configs, pdw
 from trisl_jax.draws import key_for
 from trisl_jax.evaluation.sweep import Sweep, simulate_chunks
 from trisl_jax.launch import runtime
-from trisl_jax.pdw import patterns, recogniser
-from trisl_jax.pdw.simulator import BENCHMARK, kind_table
-from trisl_jax.pdw.sweeps import TRIPLES
+from trisl_jax.models.recogniser import Recogniser
+from trisl_jax.pdw.models.modulations import TRIPLES
+from trisl_jax.pdw.simulation import patterns
+from trisl_jax.pdw.simulation.benchmark import BENCHMARK, kind_table
 
 SIX = configs.load("pdw").data.modes.to_dict()
 PRI_MODES = {kind: (kind, "constant", "constant") for kind in pdw.KINDS}
@@ -41,10 +42,10 @@ def _trains(table: dict, count: int, pulses: int, ratio: float, seed: int = 0) -
     return np.concatenate([chunk[0] for chunk in chunks])
 
 
-def _rejection(model: object, seed: int) -> tuple[float, float]:
+def _rejection(model: Recogniser, seed: int) -> tuple[float, float]:
     outside = {name: kinds for name, kinds in TRIPLES.items() if kinds not in SIX.values()}
     own, others = _trains(SIX, 600, 512, 0.2, seed), _trains(outside, 674, 512, 0.2, seed)
-    kept = [recogniser.recognise(model, trains).known.mean() for trains in (own, others)]
+    kept = [model(trains).known.mean() for trains in (own, others)]
     return kept[0], 1 - kept[1]
 
 
@@ -154,7 +155,7 @@ def modulations(workdir: Path) -> None:
         mixes = [_interleave(trains) for trains in pool[: 340 * emitters].reshape(340, -1, 256, 3)]
         row(
             f"{emitters} emitters answered unknown",
-            share(~recogniser.recognise(model, mixes).known),
+            share(~model.recognise([pdw.PulseTrain(x) for x in mixes]).known),
         )
     _level_errors()
 

@@ -92,18 +92,12 @@ def default(workdir: Path) -> None:
     _ratio(f"times less than {paper_s:.0f} s", paper_s / trained.seconds, "20 or more")
 
 
-def simulators(workdir: Path) -> None:
-    """9,000 varied pulses; 1,800 impaired trains of 4,000; a model on 288 pulses at 13 SNRs."""
-    rows = {
-        "waveforms": (sides.waveform_simulator, sides.numpy_waveform_simulator, (1000,)),
-        "trains": (sides.train_simulator, sides.numpy_train_simulator, (300,)),
-        "sweep": (sides.snr_sweep, sides.numpy_snr_sweep, ()),
-    }
-    for name, (ours, theirs, size) in rows.items():
-        contenders = {"ours": partial(ours, *size), "NumPy": partial(theirs, *size)}
-        # Their random draws differ, so they agree in statistics, to about three deviations.
-        timings = duel(contenders, partial(np.allclose, rtol=0.2), turns=3)
-        _ratio(f"{name}, times faster", _faster(timings, "NumPy"), "10 or more")
+def sweep(workdir: Path) -> None:
+    """A `paper` model on 288 pulses at 13 SNRs."""
+    contenders = {"ours": sides.snr_sweep, "NumPy": sides.numpy_snr_sweep}
+    # Their random draws differ, so they agree in statistics, to about three deviations.
+    timings = duel(contenders, partial(np.allclose, rtol=0.2), turns=3)
+    _ratio("times faster", _faster(timings, "NumPy"), "10 or more")
 
 
 def predict(workdir: Path) -> None:
@@ -148,4 +142,4 @@ def gpu(workdir: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(squeeze, long_signal, pipeline, step, default, simulators, predict, on_request=(gpu,))
+    main(squeeze, long_signal, pipeline, step, default, sweep, predict, on_request=(gpu,))

@@ -1,6 +1,7 @@
 """The recipes, one file each, and the one way to load and change them."""
 
 import ast
+import contextlib
 import difflib
 import importlib
 import pkgutil
@@ -10,29 +11,51 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 
 from trisl_jax.errors import UserError
-from trisl_jax.training.settings import LATER_KEYS
 
-_OPEN = ("views", "losses", "data.modes")
+UNCHANGED = "trisl_jax.training.method:unchanged"
+"""The view that leaves an example as it is."""
+
+_OPEN = ("sources", "views", "losses", "data.modes")
 """Tables to which a config may add entries. Anywhere else, a new key is a typing mistake."""
 
 
+def name_or_object(name: str) -> FieldReference:
+    """A value that is a name, and may be set to the module or the model itself."""
+    return FieldReference(name, field_type=object)
+
+
 def names(track: str) -> list[str]:
-    """The recipes of a track."""
+    """The recipes of a track.
+
+    >>> names("lpi")
+    ['default', 'lpi_net', 'paper', 'waveforms']
+    """
     package = importlib.import_module(f"{__name__}.{track}")
     return [module.name for module in pkgutil.iter_modules(package.__path__)]
 
 
 def load(
-    track: str, name: str = "default", overrides: Mapping[str, Any] | None = None
+    track: str, name: str | None = None, overrides: Mapping[str, Any] | None = None
 ) -> ConfigDict:
-    """A recipe by name, or the result of `get_config()` in a Python file.
+    """A recipe's config.
+
+    Args:
+        track: "pdw" or "lpi".
+        name: A recipe, or a Python file that defines `get_config()`. Left out, it is `default`;
+            but it is `lpi_net` if an lpi encoder is given, as lpi's `default` trains no network.
+        overrides: Dotted keys and their new values, as for `override`.
+
+    Returns:
+        A locked `ConfigDict`. Only its `views`, `losses` and `data.modes` take new entries.
 
     >>> load("pdw", "paper", {"steps": 100, "optimiser.learning_rate": 3e-4}).steps
     100
     """
+    if name is None:
+        name = "lpi_net" if track == "lpi" and "network.encoder" in (overrides or {}) else "default"
     if name in names(track):
         config = importlib.import_module(f"{__name__}.{track}.{name}").get_config()
     elif Path(name).is_file():
@@ -58,6 +81,8 @@ def keys(config: ConfigDict, prefix: str = "") -> Iterator[str]:
 
 
 def _unknown(key: str, config: ConfigDict) -> UserError:
+    if key in ("network.encoder", "init") and "svm" in config:
+        return UserError(f"`{config.recipe}` trains no network. Use --config=lpi_net for {key}.")
     close = difflib.get_close_matches(key, list(keys(config)), n=1)
     hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(config.keys())}."
     return UserError(f"The config has no key {key}. {hint}")
@@ -79,14 +104,10 @@ def _from_file(path: Path, track: str) -> ConfigDict:
     ours, known = ({k for k in keys(c) if not k.startswith(_OPEN)} for c in (config, base))
     if ours - known:
         raise _unknown(min(ours - known), base)
-    for key in (known - ours) & LATER_KEYS.keys():
+    for key in sorted(known - ours):  # What the file leaves out keeps the recipe's value.
         parent, _, last = key.rpartition(".")
-        if not parent or parent in ours:
-            with (table := config[parent] if parent else config).unlocked():
-                table[last] = LATER_KEYS[key]
-            ours.add(key)
-    if known - ours:
-        raise UserError(f"{path} lacks {min(known - ours)}. Start it from configs.load({track!r}).")
+        with (table := config[parent] if parent else config).unlocked():
+            table[last] = base[key]
     return config
 
 
@@ -124,7 +145,18 @@ def _like(old: Any, new: Any) -> Any:
 
 
 def override(config: Any, overrides: Mapping[str, Any]) -> ConfigDict:
-    """Sets dotted keys. Values that derive from a changed one follow it."""
+    """Sets dotted keys. Values that derive from a changed one follow it.
+
+    Args:
+        config: A `ConfigDict`, which is changed in place, or a dict such as `model.config`.
+        overrides: The new values. Text, as from a flag, becomes the type of the old value.
+
+    Returns:
+        The config, as a `ConfigDict`.
+
+    >>> override(load("lpi", "paper"), {"data.snr_db": "-6,0"}).data.snr_db
+    (-6.0, 0.0)
+    """
     config = config if isinstance(config, ConfigDict) else ConfigDict(config)
     for key, value in overrides.items():
         if key not in keys(config):
@@ -137,7 +169,10 @@ def override(config: Any, overrides: Mapping[str, Any]) -> ConfigDict:
                 override(config, {f"{key}.{name}": item for name, item in new.items()})
             else:
                 parent, _, last = key.rpartition(".")
-                (config[parent] if parent else config)[last] = new
+                table = config[parent] if parent else config
+                # A name may give way to the function, module or model that it would stand for.
+                with table.ignore_type() if callable(new) else contextlib.nullcontext():
+                    table[last] = new
         except TypeError:
             example = "a table" if isinstance(config[key], ConfigDict) else repr(config[key])
             raise UserError(

@@ -32,6 +32,7 @@ _FLAGS = {
     "workdir": "The folder for the results.",
     "data": "Your labelled file, or a folder with a sub-folder for each class.",
     "model": "The workdir of a `train` run, or a shipped model: {shipped}.",
+    "encoder": "For a model trained with your own Flax module, that module again: FILE.py:NAME.",
     "output": "The new file to write: {outputs}.",
     "format": "table (the default), json or csv.",
     "plot": "A new .png, .pdf or .svg file for a picture of the first few results.",
@@ -125,12 +126,12 @@ def _commands(track: str) -> dict[str, Command]:
         "sweep": Command(
             "Scores a --model, or trains a --config and scores that.",
             "--model=runs/mine --config.sweep.{setting} --workdir=runs/mine",
-            ("model", "config", "workdir", "data", *reading, "noreport", *_HOSTS),
+            ("model", "encoder", "config", "workdir", "data", *reading, "noreport", *_HOSTS),
         ),
         "predict": Command(
             "Names and measures what is in each FILE.",
             "{file} --plot=capture.png",
-            ("model", "format", "plot", "report", *_PREDICTING[track], *reading),
+            ("model", "encoder", "format", "plot", "report", *_PREDICTING[track], *reading),
         ),
     }
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from trisl_jax import configs  # type: ignore[attr-defined]
 from trisl_jax._host import hosts
 from trisl_jax._host.files import refuse_existing
-from trisl_jax.errors import UserError
+from trisl_jax.errors import UserError, printable
 from trisl_jax.evaluation.sweep import Sweep
-from trisl_jax.training import saved
+from trisl_jax.models import storage
+from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.training.examples import Sample
 from trisl_jax.training.workdir import Claim
 
@@ -39,12 +40,11 @@ def _not(call: Call, keys: Sequence[str], why: str) -> None:
 
 
 def _config(call: Call) -> Any:
-    return configs.load(call.track, call.flags.config or "default", call.overrides)
+    return configs.load(call.track, call.flags.config, call.overrides)
 
 
-def _model(call: Call) -> saved.Model:
-    load = tracks.api(call.track).load
-    return load(call.flags.model) if call.flags.model else load()
+def _model(call: Call) -> Recogniser:
+    return tracks.track(call.track).load(call.flags.model, encoder=call.flags.encoder)
 
 
 def _wants_report(call: Call) -> bool:
@@ -63,7 +63,7 @@ def simulate(call: Call) -> None:
     _only(call, ("seed", "simulate", *data), "on `simulate`")
     refuse_existing(call.flags.output)
     examples = tracks.api(call.track).simulate(config)
-    tracks.write_examples(call.track, call.flags.output, examples)
+    tracks.track(call.track).write(call.flags.output, examples)
     print(f"Wrote {len(examples)} examples to {call.flags.output}", file=sys.stderr)
 
 
@@ -71,18 +71,22 @@ def train(call: Call) -> None:
     config, workdir = _config(call), call.flags.workdir
     if call.flags.data:
         _only(call, [key for key in config if key != "data"], "with --data")
-    if config.recipe in ("waveforms", "modulations"):
+    if tracks.track(call.track).recipe(config).SIMULATES:
         used = [key for key in config if key != "data"]
-        _only(call, [*used, "data.classes", "data.modes"], "on a recipe whose views simulate")
+        _only(
+            call, [*used, "data.classes", "data.modes"], "on a recipe that simulates its own data"
+        )
     runtime.use_cores(config.get("batch", {}).values())
     sample, options = Sample[Any](), tracks.reading_options(call)
     model = tracks.api(call.track).train(config, workdir, call.flags.data, sample=sample, **options)
     if source := _source(call, sample):
-        print(source)
+        print(printable(source))
     output.print_model(model, workdir, call.track)
     if _wants_report(call):
-        sections = tracks.reporter(call.track).of_model(
-            model, sample.examples(), workdir=workdir, source=source
+        sections = (
+            tracks.track(call.track)
+            .reporter()
+            .of_model(model, sample.examples(), workdir=workdir, source=source)
         )
         output.leave_report(Path(workdir, "report.html"), f"trisl {call.track} train", sections)
 
@@ -90,7 +94,7 @@ def train(call: Call) -> None:
 class _Plan(NamedTuple):
     identity: dict[str, Any]
     run: Callable[[], Sweep]
-    model: saved.Model | None = None
+    model: Recogniser | None = None
     config: dict[str, Any] | None = None
 
 
@@ -101,14 +105,18 @@ def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
             "Give --config to train and score a recipe, or --model; not both. "
             "To score on --data, `train` first and give --model."
         )
+    if flags.config and flags.encoder:
+        raise UserError("--encoder is for a --model. To train one, set --config.network.encoder.")
     if flags.config:
         config = _config(call)
         _not(call, ["data.snr_db"], "on a sweep. Set --config.sweep.snr_db")
         runtime.use_cores(config.get("batch", {}).values())
         plain = config.to_dict()
         return _Plan({"config": plain}, lambda: api.sweep_recipe(config, workdir), None, plain)
-    model = saved.from_first_host(lambda: _model(call))
-    identity: dict[str, Any] = {"model": saved.digest(model)}
+    track = tracks.track(call.track)
+    stored = storage.from_first_host(lambda: track.read_model(flags.model))
+    model = track.restore(stored, flags.model or track.usual_model, flags.encoder)
+    identity: dict[str, Any] = {"model": storage.digest(stored)}
     if flags.data:
         _only(call, (), "with --data")
         options, path = tracks.reading_options(call), Path(flags.data).resolve()
@@ -118,8 +126,8 @@ def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
         return _Plan(identity | options, score, model)
     config = configs.override(model.config, call.overrides)
     signals = [key for key in _SIGNALS if key.removeprefix("data.") in config.data]
-    if config.recipe == "modulations":
-        _not(call, ["data.modes"], "on `modulations`, which is scored on all triples. Leave it out")
+    if model.tested(model.config) != model.config:
+        _not(call, ["data.modes"], "on a model that is scored on all triples. Leave it out")
     _only(call, ("seed", "sweep", *signals), "on a trained model; give --config to train anew")
     plain = config.to_dict()
     return _Plan(identity | {"config": plain}, lambda: api.sweep(model, config), model, plain)
@@ -137,16 +145,19 @@ def sweep(call: Call) -> None:
     output.print_sweep(result)
     if not (workdir and hosts.is_first()):
         return
-    claim.make()
-    save_sweep(result, workdir, overwrite=True)
+    with claim.held():
+        save_sweep(result, workdir, overwrite=True)
     print(f"Wrote {', '.join(SWEEP_FILES)} to {workdir}", file=sys.stderr)
     if _wants_report(call):
         # A recipe that is trained anew at each SNR leaves no one model to show.
-        left_one = call.track == "pdw" or (plan.config or {}).get("recipe") == "waveforms"
-        trained = workdir if call.flags.config and left_one else None
-        model = tracks.api(call.track).load(Path(trained)) if trained else plan.model
-        sections = tracks.reporter(call.track).of_model(
-            model,
+        track = tracks.track(call.track)
+        trained = (
+            workdir
+            if call.flags.config and not track.recipe(plan.config or {}).PER_CONDITION
+            else None
+        )
+        sections = track.reporter().of_model(
+            track.trained(plan.config, Path(workdir)) if trained and plan.config else plan.model,
             sample.examples(),
             sweep=result,
             config=plan.config,
@@ -173,7 +184,7 @@ def _check_outputs(call: Call) -> None:
 
 
 def _write_outputs(
-    call: Call, model: saved.Model, files: list[str], records: list[tracks.Record]
+    call: Call, model: Recogniser, files: list[str], records: list[tracks.Record]
 ) -> None:
     api, flags = tracks.api(call.track), call.flags
     if call.track == "lpi" and flags.annotations:
@@ -183,7 +194,7 @@ def _write_outputs(
     if flags.plot or flags.report:
         from trisl_jax.evaluation import plots, report, sections  # matplotlib is slow to import.
 
-        reporter = tracks.reporter(call.track)
+        reporter = tracks.track(call.track).reporter()
         examples = tracks.first_examples(call, files, sections.MOST_EXAMPLES if flags.report else 9)
         if flags.plot and records:
             plots.save_figure(reporter.plot(examples, records), flags.plot)
@@ -191,7 +202,7 @@ def _write_outputs(
             source = (
                 f"From {', '.join(files)}, by the model {flags.model or model.config['recipe']}."
             )
-            source += "" if model.fitted["calibrated"] else f" {output.UNCALIBRATED}"
+            source += "" if model.calibrated else f" {output.UNCALIBRATED}"
             rows = output.readable(records)
             parts = reporter.of_predictions(model, examples, records, rows, source)
             report.write_report(flags.report, f"trisl {call.track} predict", parts)
@@ -206,10 +217,10 @@ def predict(call: Call) -> int:
             found = api.predict(file, model, **options)
         except (UserError, OSError) as error:
             where = "" if Path(file).name in str(error) else f"{file}: "
-            print(f"trisl: {where}{error}", file=sys.stderr)
+            print(printable(f"trisl: {where}{error}"), file=sys.stderr)
             continue
         if not found:
-            print(f"trisl: no pulse was found in {file}.", file=sys.stderr)
+            print(printable(f"trisl: no pulse was found in {file}."), file=sys.stderr)
         read.append(file)
         records += [{"file": file, **record} for record in found]
     if read:

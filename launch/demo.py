@@ -8,6 +8,7 @@ import lpi
 from trisl_jax import configs, pdw  # type: ignore[attr-defined]
 from trisl_jax.evaluation.plots import accuracy_curves, save_figure, save_sweep
 from trisl_jax.evaluation.report import Section
+from trisl_jax.evaluation.sections import MOST_EXAMPLES
 from trisl_jax.evaluation.sweep import Sweep, readable
 from trisl_jax.training.workdir import Claim
 
@@ -49,9 +50,9 @@ def _compare(track: str, title: str, sweeps: Mapping[str, Sweep], workdir: Path)
         for cells in zip(*(sweep.cells for sweep in sweeps.values()), strict=True)
     ]
     output.print_table(rows, title)
-    model, reporter = tracks.api(track).load(workdir / track), tracks.reporter(track)
+    model, reporter = tracks.api(track).load(workdir / track), tracks.track(track).reporter()
     shown = configs.override(model.config, {"data.snr_db": 5} if track == "lpi" else {})
-    examples = reporter.simulated(shown.to_dict())
+    examples = reporter.simulate(shown.to_dict(), MOST_EXAMPLES // 2)
     own = reporter.of_model(model, examples, sweep=sweeps["default"], workdir=workdir / track)
     sections = {section.title: section for section in own}
     sections["Accuracy"] = Section("Accuracy", title, accuracy_curves(sweeps), rows)
@@ -89,9 +90,9 @@ def _waveforms(workdir: Path) -> list[Section]:
 
 def demo(call: Call) -> None:
     workdir = Path(call.flags.workdir or "trisl-demo")
-    Claim(workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES]).make()
-    sections = _pulse_trains(workdir) + _waveforms(workdir)
-    output.leave_report(workdir / "report.html", "trisl demo", sections)
+    with Claim(workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES]).held():
+        sections = _pulse_trains(workdir) + _waveforms(workdir)
+        output.leave_report(workdir / "report.html", "trisl demo", sections)
     print(f"\nThe report and the models are in {workdir}. Try a model on a file of your own:")
     for track in ("pdw", "lpi"):
         print(f"  trisl {track} predict FILE --model={workdir / track}")

@@ -3,12 +3,29 @@
 import gc
 import importlib
 import logging
+import re
 import sys
 from collections.abc import Sequence
 
-from trisl_jax.errors import UserError
+from trisl_jax.errors import UserError, printable
 
 from . import arguments, runtime
+
+_OUT_OF_MEMORY = (
+    "trisl: out of memory. Make --config.batch, --config.data or --config.sweep smaller, give "
+    "shorter files, or use a machine with more."
+)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """XLA reports it by its message alone, as a RuntimeError or a ValueError."""
+    is_xlas = re.search("RESOURCE_EXHAUSTED|Out of memory|std::bad_alloc", str(error))
+    return isinstance(error, MemoryError) or bool(is_xlas)
+
+
+class _Printable(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
 
 
 def run(argv: Sequence[str]) -> int:
@@ -27,7 +44,13 @@ def run(argv: Sequence[str]) -> int:
         return 1
     except (UserError, OSError) as error:
         remedy = ". Check the path, its rights and the free space." * isinstance(error, OSError)
-        print(f"trisl: {error}{remedy}", file=sys.stderr)
+        lines = str(error).split("\n") if arguments.OVERVIEW in str(error) else [str(error)]
+        print("trisl: " + "\n".join(map(printable, lines)) + remedy, file=sys.stderr)
+        return 1
+    except Exception as error:
+        if not _is_out_of_memory(error):
+            raise
+        print(_OUT_OF_MEMORY, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(
@@ -39,7 +62,8 @@ def run(argv: Sequence[str]) -> int:
 def main() -> None:
     gc.set_threshold(200_000)  # Importing and tracing make many objects, and little garbage.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    logging.basicConfig(format="trisl: %(message)s")
+    (handler := logging.StreamHandler()).setFormatter(_Printable("trisl: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("absl").setLevel(logging.ERROR)
     status = run(sys.argv[1:])
     gc.freeze()  # Nor need they be searched at exit.

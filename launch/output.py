@@ -13,9 +13,11 @@ from rich.text import Text
 
 from trisl_jax._host import hosts
 from trisl_jax._host.files import write_csv
-from trisl_jax.evaluation.calibration import MIN_LABELS
+from trisl_jax.errors import printable
+from trisl_jax.evaluation.frames import by_segment, flat_rows
 from trisl_jax.evaluation.sweep import Sweep
-from trisl_jax.training.saved import Model
+from trisl_jax.models.calibration import MIN_LABELS
+from trisl_jax.models.recogniser import Recogniser
 
 if TYPE_CHECKING:
     from trisl_jax.evaluation.report import Section
@@ -35,9 +37,9 @@ def print_table(rows: Sequence[Mapping[str, str]], title: str | None = None) -> 
     ]
     table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in names:
-        table.add_column(Text(name), overflow="fold")
+        table.add_column(Text(printable(name)), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(row.get(name) or "") for name in names))
+        table.add_row(*(Text(printable(row.get(name) or "")) for name in names))
     if title:
         print(f"\n{title}\n")
     rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(table)
@@ -48,11 +50,12 @@ def print_sweep(sweep: Sweep) -> None:
     print(f"Expected calibration error: {sweep.calibration_error():.1%}")
 
 
-def print_model(model: Model, workdir: str, track: str) -> None:
-    print(f"Saved a model of {', '.join(model.classes)} in {workdir}")
-    if not model.fitted["calibrated"]:
+def print_model(model: Recogniser, workdir: str, track: str) -> None:
+    print(printable(f"Saved a model of {', '.join(model.classes)} in {workdir}"))
+    if not model.calibrated:
         print(UNCALIBRATED)
-    print(f"Next: trisl {track} predict FILE --model={workdir}")
+    encoder = f" --encoder={model.own_encoder}" if model.own_encoder else ""
+    print(f"Next: trisl {track} predict FILE --model={workdir}{encoder}")
 
 
 def leave_report(path: Path, title: str, sections: Iterable["Section"]) -> None:
@@ -144,38 +147,27 @@ def _readable(record: Record) -> dict[str, str]:
     }
 
 
-def _by_segment(records: Iterable[Record]) -> list[Record]:
-    return [
-        {name: value for name, value in record.items() if name != "segments"} | segment
-        for record in records
-        for segment in record.get("segments", [{}])
-    ]
-
-
-def _flat(record: Record) -> dict[str, Any]:
-    """One CSV row: `pri_label` and so on, with a list's values in one cell."""
-    row: dict[str, Any] = {}
-    for name, value in record.items():
-        if name in ("pri", "rf", "pw"):
-            row |= {f"{name}_{key}": item for key, item in _flat(value or {}).items()}
-        else:
-            row[name] = " ".join(map(str, value)) if isinstance(value, list) else value
-    return row
+def _csv_row(row: Record) -> dict[str, Any]:
+    """A list's values share one cell. On a terminal, text is also made safe to show."""
+    cells = {k: " ".join(map(str, v)) if isinstance(v, list) else v for k, v in row.items()}
+    if not sys.stdout.isatty():
+        return cells
+    return {k: printable(v) if isinstance(v, str) else v for k, v in cells.items()}
 
 
 def readable(records: Sequence[Record]) -> list[dict[str, str]]:
     """A row of text for each record, or for each of its segments."""
-    rows = _by_segment(records)
+    rows = by_segment(records)
     one_file = len({row["file"] for row in rows}) == 1
     return [_readable({**row, "file": None} if one_file else row) for row in rows]
 
 
 def print_records(records: Sequence[Record], style: str) -> None:
-    rows = _by_segment(records)
+    rows = by_segment(records)
     if style == "json":
         print(json.dumps(records, indent=1, allow_nan=False))
     elif style == "csv" and rows:
-        write_csv(sys.stdout, map(_flat, rows))
+        write_csv(sys.stdout, map(_csv_row, flat_rows(records)))
     elif rows:
         print_table(readable(records))
         if not all(row.get("calibrated", True) for row in rows):

@@ -1,10 +1,8 @@
 """Process-wide settings, which the command may choose and the library may not."""
 
 import contextlib
-import ctypes
 import math
 import os
-import platform
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,17 +10,8 @@ from typing import Any
 
 from trisl_jax.errors import UserError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MOST_CPU_DEVICES = 16
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, and each step then faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_TRIM_THRESHOLD, -1)
+_DETECTION_TIMEOUT_S = 300
 
 
 def _cache_compilations() -> None:
@@ -41,6 +30,9 @@ def _cache_compilations() -> None:
 
 
 def configure() -> None:
+    """Keeps freed memory and caches compiled programs, as the command does."""
+    from trisl_jax._host.cpu.memory import keep_freed_memory
+
     keep_freed_memory()
     _cache_compilations()
 
@@ -49,7 +41,7 @@ def use_cores(batch_sizes: Iterable[int]) -> None:
     """Makes a CPU device of each core, as far as the batches divide. A user's own count stands."""
     import jax
 
-    from trisl_jax._host.batching import cores
+    from trisl_jax._host.devices import cores
 
     is_chosen = jax.config.values["jax_num_cpu_devices"] > 0
     if (
@@ -62,6 +54,36 @@ def use_cores(batch_sizes: Iterable[int]) -> None:
     count = max(n for n in range(1, min(cores(), _MOST_CPU_DEVICES) + 1) if common % n == 0)
     with contextlib.suppress(RuntimeError):  # A config file may already have started JAX.
         jax.config.update("jax_num_cpu_devices", count)
+
+
+def _detect_cluster(*given: Any) -> tuple[Any, ...]:
+    """The coordinator's address, the number of processes and this one's place, where not given."""
+    from jax._src.clusters import ClusterEnv  # `initialize` does not tell what it detects.
+
+    address, count, place = given
+    address = address or os.environ.get("JAX_COORDINATOR_ADDRESS")
+    found = ClusterEnv.auto_detect_unset_distributed_params(
+        address, count, place, None, None, _DETECTION_TIMEOUT_S
+    )[:3]
+    if None in found:
+        raise UserError(
+            "No cluster was detected. Give --coordinator_address, --num_processes and --process_id."
+        )
+    return found
+
+
+def _own_gpus() -> list[int] | None:
+    """One GPU for each of several processes on a host; None, which means all, for a lone one."""
+    variables = os.environ
+    if variables.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    if int(variables.get("SLURM_NTASKS", 1)) > int(variables.get("SLURM_STEP_NUM_NODES", 1)):
+        place = variables.get("SLURM_LOCALID")
+    elif int(variables.get("OMPI_COMM_WORLD_LOCAL_SIZE", 1)) > 1:
+        place = variables.get("OMPI_COMM_WORLD_LOCAL_RANK")
+    else:
+        place = None
+    return None if place is None else [int(place)]
 
 
 def join_hosts(flags: Any) -> None:
@@ -77,14 +99,17 @@ def join_hosts(flags: Any) -> None:
             "Give --coordinator_address=ADDRESS:PORT, --num_processes and a --process_id from 0 to "
             "one less than that; or, under Slurm or on a TPU pod, --distributed alone."
         )
-    try:
-        # Without a bind address, the coordinator would listen on every interface.
-        jax.distributed.initialize(address, count, place, coordinator_bind_address=address)
-    except ValueError as error:
-        raise UserError(
-            f"No cluster was detected ({error}). Give --coordinator_address, --num_processes "
-            "and --process_id."
-        ) from error
+    if flags.distributed:
+        address, count, place = _detect_cluster(address, count, place)
+    jax.distributed.initialize(
+        address,
+        count,
+        place,
+        _own_gpus(),
+        # JAX's own detection would give a lone process one GPU, and listen on every interface.
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address,
+    )
     # Gloo announces its connections on stdout, which is for results.
     results = os.dup(1)
     os.dup2(2, 1)

@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from trisl_jax.errors import UserError
 
 from .arguments import Call
 
 if TYPE_CHECKING:
-    from trisl_jax.evaluation.sections import Reporter
+    from trisl_jax.track import Track
 
 Record = dict[str, Any]
 
 
 def api(track: str) -> ModuleType:
     return importlib.import_module({"pdw": "trisl_jax.pdw", "lpi": "lpi"}[track])
+
+
+def track(name: str) -> "Track":
+    return api(name).TRACK
 
 
 def _pairs(flag: str, text: str | None) -> dict[str, str] | None:
@@ -48,21 +50,7 @@ def predict_options(call: Call) -> dict[str, Any]:
     return options
 
 
-def write_examples(track: str, path: str, examples: Sequence[Any]) -> None:
-    labels = [example.label for example in examples]
-    if track == "pdw":
-        api(track).write_trains(path, np.stack([train.pdw for train in examples]), labels)
-    else:
-        iq = np.stack([pulse.iq for pulse in examples])
-        api(track).write_pulses(path, iq, examples[0].sample_rate_hz, labels)
-
-
-def reporter(track: str) -> "Reporter":
-    return importlib.import_module(f"{api(track).__name__}.reports").REPORTER
-
-
 def first_examples(call: Call, files: Sequence[str], count: int) -> list[Any]:
     """Reads them again, as `predict` saw them: a long recording's pulses are not kept in memory."""
-    own = importlib.import_module(f"{api(call.track).__name__}.prediction").read_unlabelled
-    examples = (example for file in files for example in own(file, **reading_options(call)))
-    return list(itertools.islice(examples, count))
+    read, options = track(call.track).read_unlabelled, reading_options(call)
+    return list(itertools.islice((e for file in files for e in read(file, **options)), count))

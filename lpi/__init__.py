@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from lpi.detection import find_pulses
-from lpi.distributions import ambiguity, choi_williams, cwt
+from lpi.detection.search import find_pulses
 from lpi.io.readers import read_labelled, read_pulses
 from lpi.io.writers import write_annotations, write_pdw_table, write_pulses
-from lpi.prediction import predict
-from lpi.recogniser import load
 from lpi.records import Pulse
-from lpi.simulator import Classes, simulate_pulse
-from lpi.sweeps import score, simulate, sweep, sweep_recipe
-from lpi.training import train
-from lpi.transforms import axes, msst, stft, window
-from lpi.waveforms import NINE, NINETEEN
+from lpi.simulation.benchmark import Classes, simulate_pulse
+from lpi.simulation.waveforms import NINE, NINETEEN
+from lpi.track import TRACK, predict
+from lpi.transforms.distributions import ambiguity, choi_williams, cwt
+from lpi.transforms.synchrosqueezing import axes, msst, stft, window
 from trisl_jax._host.lazy import on_first_use
+from trisl_jax.evaluation.frames import to_frame
 
 if TYPE_CHECKING:
-    from lpi.reports import report
-    from lpi.ssvm import SelfTrainingSVC
+    from lpi.models.ssvm import SelfTrainingSVC
+
+load, simulate, prepare, train = TRACK.load, TRACK.simulate, TRACK.prepare, TRACK.train
+sweep, sweep_recipe, score, report = TRACK.sweep, TRACK.sweep_recipe, TRACK.score, TRACK.report
 
 __all__ = [
     "NINE",
@@ -34,6 +34,7 @@ __all__ = [
     "load",
     "msst",
     "predict",
+    "prepare",
     "read_labelled",
     "read_pulses",
     "report",
@@ -43,6 +44,7 @@ __all__ = [
     "stft",
     "sweep",
     "sweep_recipe",
+    "to_frame",
     "train",
     "window",
     "write_annotations",
@@ -50,4 +52,4 @@ __all__ = [
     "write_pulses",
 ]
 
-__getattr__ = on_first_use(__name__, SelfTrainingSVC="ssvm", report="reports")
+__getattr__ = on_first_use(__name__, SelfTrainingSVC="models.ssvm")

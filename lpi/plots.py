@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from lpi import transforms
 from lpi.records import Pulse
+from lpi.transforms import synchrosqueezing
 from trisl_jax.evaluation.plots import grid, literal
 
 MOST_PULSES = 9
@@ -21,9 +21,9 @@ def _draw(axes: Axes, pulse: Pulse, record: Mapping[str, Any]) -> Any:
     samples = len(pulse.iq)
     window_length = int(np.clip(2 ** round(np.log2(5 * math.sqrt(samples))), 16, 1024))
     sizes: dict[str, Any] = {"n_fft": max(window_length, 128), "hop": -(-samples // 600)}
-    magnitude = np.abs(transforms.msst(pulse.iq, window_length=window_length, **sizes))
+    magnitude = np.abs(synchrosqueezing.msst(pulse.iq, window_length=window_length, **sizes))
     level_db = 20 * np.log10(np.maximum(magnitude / (magnitude.max() or 1), 1e-6))
-    frequency_hz, time_s = transforms.axes(pulse.iq, pulse.sample_rate_hz, **sizes)
+    frequency_hz, time_s = synchrosqueezing.axes(pulse.iq, pulse.sample_rate_hz, **sizes)
     mhz = (frequency_hz + pulse.tuned_hz) / 1e6
     us = (time_s + pulse.offset / pulse.sample_rate_hz) * 1e6
     extent = (us[0], us[-1], mhz[0], mhz[-1])

@@ -1,9 +1,11 @@
-"""What a reader returns and a recogniser takes."""
+"""What a reader returns and a recogniser takes, and what `predict` gives back."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from jaxtyping import Inexact
+
+from trisl_jax.models.decisions import Decision
 
 MIN_SAMPLES = 32
 MAX_SAMPLES = 2**17
@@ -30,3 +32,23 @@ class Pulse(NamedTuple):
     def excerpt(self) -> "Pulse":
         """A copy, which keeps no file's worth of samples alive."""
         return self._replace(iq=self.iq.copy())
+
+
+class Measurements(TypedDict):
+    """A pulse's numbers. docs/commands.md defines them."""
+
+    start_s: float
+    width_s: float
+    center_hz: float
+    bandwidth_hz: float
+    chirp_rate_hz_per_s: float | None
+    chip_rate_hz: float | None
+    snr_db: float | None
+    in_band_snr_db: float | None
+
+
+class PulseRecord(Decision, Measurements):
+    """What `predict` says of one pulse."""
+
+    calibrated: bool
+    channel: int

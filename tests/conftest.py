@@ -19,6 +19,14 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture
+def quick_compilation():
+    """For large programs that run only a few times."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
 def trisl(capsys, tmp_path, monkeypatch):
     """Runs a command line in a scratch folder, and gives its status, stdout and stderr."""
     monkeypatch.chdir(tmp_path)

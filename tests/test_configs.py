@@ -79,7 +79,7 @@ def test_a_typing_mistake_in_a_file_is_refused(tmp_path):
         configs.load("pdw", str(tmp_path / "mine.py"))
 
 
-def test_a_file_that_was_complete_in_version_0_1_gets_the_later_keys(tmp_path):
+def test_what_a_file_leaves_out_keeps_the_recipes_value(tmp_path):
     (tmp_path / "old.py").write_text(
         "from trisl_jax import configs\n"
         "def get_config():\n"

@@ -29,7 +29,7 @@ def test_the_python_examples_run(name, tmp_path, monkeypatch):
     exec(EXAMPLES[name], names := {})
     if "get_config" in names:
         config = names["get_config"]().to_dict()
-        terms = build_method(config["views"], config["losses"]).terms
+        terms = build_method(config).terms
         assert set(terms) == {"alignment", "timestamp", "supcon", "cross_entropy"}
 
 

@@ -1,7 +1,16 @@
-"""The one exception that stands for a user's mistake."""
+"""The one exception that stands for a user's mistake, and text that is safe to show."""
 
 import difflib
+import re
 from collections.abc import Collection
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+"""Characters that move a terminal's cursor, start its commands or reorder its text."""
+
+
+def printable(text: str) -> str:
+    """A user's text with each control character spelt out, as Python would write it."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class UserError(ValueError):

@@ -7,6 +7,7 @@ Under a minute on two cores. Its figures are in docs/results.md.
 
 from ml_collections import ConfigDict
 
+from .. import name_or_object
 from . import paper
 
 
@@ -15,7 +16,7 @@ def get_config() -> ConfigDict:
     del config.features, config.image, config.standardise, config.components
     config.recipe = "default"
     config.data.fixed = False
-    config.encoder = "waveforms"  # A shipped model, or the workdir of a `waveforms` run.
+    config.encoder = name_or_object("waveforms")  # Or the workdir of a `waveforms` run.
     config.matched_filters = True  # Used only if every class's pulses repeat exactly.
     config.validation = 0.3
     config.svm = {"kernel": "rbf", "C": 10.0, "max_rounds": 10, "neighbours": 10}

@@ -8,6 +8,7 @@ The second is the baseline CWT + CNN. Their figures are in docs/reproduce.md.
 
 from ml_collections import ConfigDict
 
+from .. import UNCHANGED, name_or_object
 from . import paper
 
 
@@ -15,16 +16,17 @@ def get_config() -> ConfigDict:
     config = paper.get_config()
     del config.image, config.components, config.standardise, config.svm, config.validation
     config.recipe = "lpi_net"
-    config.features = "cwd"  # Or cwt.
+    config.features = "cwd"  # Or cwt; or iq, for an encoder of your own.
     config.data.unlabelled = 0
     config.steps = 1700  # 30 epochs.
     config.log_every = 10
     config.checkpoint_every = 500
     config.tensorboard = False
     config.precision = "float32"  # Or bfloat16, for an accelerator.
+    config.init = name_or_object("")  # A model whose weights to start from.
     config.batch = {"labelled": 32}
-    config.network = {"encoder": "lpi_net"}  # Or cnn.
-    config.views = {"labelled": {"fn": "lpi.image_networks:unchanged", "stream": "labelled"}}
+    config.network = {"encoder": name_or_object("lpi_net")}  # Or cnn, or FILE.py:NAME.
+    config.views = {"labelled": {"fn": UNCHANGED, "stream": "labelled"}}
     config.losses = {"fit": {"fn": "trisl_jax.training.terms:cross_entropy", "on": "labelled"}}
     config.optimiser = {
         "name": "adamw",

@@ -25,7 +25,7 @@ def get_config() -> ConfigDict:
         "labelled": 200,  # For each class.
         "unlabelled": 200,
     }
-    config.features = "msst_dwt"  # Or a baseline's: see lpi.chains.
+    config.features = "msst_dwt"  # Or a baseline's: see docs/configs.md.
     config.image = {"window_length": 512, "n_fft": 512, "squeezes": 4, "hop": 32, "rows": 256}
     config.standardise = False  # Whether each feature is scaled to unit variance before PCA.
     config.components = 1800

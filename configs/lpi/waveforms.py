@@ -7,6 +7,7 @@ About 30 minutes on one core. Its figures are in docs/models.md.
 
 from ml_collections import ConfigDict
 
+from .. import UNCHANGED, name_or_object
 from . import paper
 
 MORE = ("Costas", "Frank", "P1", "P2", "P3", "P4", "T1", "T2", "T3", "T4")
@@ -21,24 +22,22 @@ def get_config() -> ConfigDict:
     config.checkpoint_every = 1000
     config.tensorboard = False
     config.precision = "float32"  # Or bfloat16, for an accelerator.
+    config.init = name_or_object("")  # A model whose weights to start from.
 
     shared = paper.get_config()
     config.simulate, config.sweep = shared.simulate, shared.sweep
     config.data = {"classes": paper.NINE + MORE, "fixed": False, "channel": False, "snr_db": (0.0,)}
     classes = config.data.get_ref("classes")
 
-    config.network = {"squeezes": 0}  # Above 0, the network also sees an MSST.
+    config.network = {"encoder": name_or_object("waveform_net")}  # Or FILE.py:NAME.
     config.batch = {"benchmark": 32, "wide": 32, "other": 8}
-    config.views = {
-        "benchmark": {
-            "fn": "lpi.wide:benchmark_pulse",
-            "stream": "benchmark",
-            "classes": classes,
-            "fixed": 0.15,
-        },
-        "wide": {"fn": "lpi.wide:pulse", "stream": "wide", "classes": classes},
-        "other": {"fn": "lpi.wide:other", "stream": "other", "classes": classes},
+    simulators = "lpi.simulation.realistic"
+    config.sources = {
+        "benchmark": {"fn": f"{simulators}:benchmark_pulse", "classes": classes, "fixed": 0.15},
+        "wide": {"fn": f"{simulators}:pulse", "classes": classes},
+        "other": {"fn": f"{simulators}:other", "classes": classes},
     }
+    config.views = {name: {"fn": UNCHANGED, "stream": name} for name in config.sources}
     config.losses = {
         name: {"fn": "trisl_jax.training.terms:cross_entropy", "on": name, "weight": weight}
         for name, weight in {"benchmark": 0.46, "wide": 0.46, "other": 0.08}.items()

@@ -7,8 +7,11 @@ A few minutes on two cores. Its figures are in docs/results.md.
 
 from ml_collections import ConfigDict
 
+from .. import name_or_object
 from . import paper
 from .paper import TERMS
+
+PULSE_NET = "trisl_jax.pdw.models.pulse_net"
 
 
 def get_config() -> ConfigDict:
@@ -22,7 +25,7 @@ def get_config() -> ConfigDict:
     config.validation = 0.3
     config.neighbours = 10  # Labels first spread over a graph of this degree; 0 turns that off.
     config.batch = {"labelled": 16, "unlabelled": 16}
-    config.network = {"width": 48}
+    config.network = {"encoder": name_or_object("pulse_net"), "width": 48}  # Or FILE.py:NAME.
 
     physical = {"fn": "trisl_jax.pdw.views:physical"}
     strong = {**physical, "missing": 0.8, "false": 0.7, "cut": 0.2}
@@ -49,7 +52,11 @@ def get_config() -> ConfigDict:
             "students": ("missing", "strong"),
             **guess,
         },
-        "sieve": {"fn": "trisl_jax.pdw.network:sieve_loss", "weight": 3.0, "on": every_view},
+        "sieve": {
+            "fn": f"{PULSE_NET}:sieve_loss",
+            "weight": 3.0,
+            "on": every_view,
+        },
     }
     config.optimiser.update(
         name="muon", learning_rate=5e-3, weight_decay=0.01, warmup=0.05, decay="linear", final=0.01

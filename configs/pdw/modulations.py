@@ -7,31 +7,35 @@ About 20 minutes on one core. Its figures are in docs/models.md.
 
 from ml_collections import ConfigDict
 
+from .. import UNCHANGED
 from . import default
 from .paper import TERMS
 
 
 def get_config() -> ConfigDict:
     config = default.get_config()
-    # Its `data` names modes and sets the ranges of a sweep. Training draws from `views`.
+    # Its `data` names modes and sets the ranges of a sweep. Training draws from `sources`.
     del config.crop, config.validation, config.neighbours
     del config.data.labelled, config.data.unlabelled
     config.recipe = "modulations"
     config.steps = 6000
     config.log_every = 100
     config.checkpoint_every = 1000
-    config.network.width = 64
+    config.network = {"width": 64}
 
     config.batch = {"benchmark": 16, "wide": 48, "mixtures": 8}
     simulators = {"benchmark": "benchmark_emitter", "wide": "emitter", "mixtures": "mixture"}
-    config.views = {
-        name: {"fn": f"trisl_jax.pdw.wide:{fn}", "stream": name} for name, fn in simulators.items()
-    }
-    own = "trisl_jax.pdw.network"
+    module = "trisl_jax.pdw.simulation.realistic"
+    config.sources = {name: {"fn": f"{module}:{fn}"} for name, fn in simulators.items()}
+    config.views = {name: {"fn": UNCHANGED, "stream": name} for name in simulators}
     config.losses = {
         "kinds": {"fn": f"{TERMS}:cross_entropy", "weight": 3.0, "on": tuple(simulators)},
-        "sieve": {"fn": f"{own}:sieve_loss", "weight": 3.0, "on": tuple(simulators)},
-        "spans": {"fn": f"{own}:span_loss", "weight": 1.0, "on": ("benchmark", "wide")},
+        "sieve": {"fn": f"{default.PULSE_NET}:sieve_loss", "weight": 3.0, "on": tuple(simulators)},
+        "spans": {
+            "fn": f"{default.PULSE_NET}:span_loss",
+            "weight": 1.0,
+            "on": ("benchmark", "wide"),
+        },
     }
     del config.temperature
     config.optimiser.update(learning_rate=4e-3, weight_decay=0.05, warmup=0.01)

@@ -7,6 +7,8 @@ It takes hours on two cores; `paper_small` is the same recipe at a scale for the
 
 from ml_collections import ConfigDict
 
+from .. import name_or_object
+
 MODES = {  # Table 1: the kinds of PRI, RF and PW.
     "MODE1": ("dwell_switch", "dwell_switch", "constant"),
     "MODE2": ("dwell_switch", "stagger", "stagger"),
@@ -27,6 +29,7 @@ def get_config() -> ConfigDict:
     config.checkpoint_every = 100
     config.tensorboard = False
     config.precision = "float32"  # Or bfloat16, for an accelerator.
+    config.init = name_or_object("")  # A model whose weights to start from.
 
     config.data = {
         "modes": MODES,
@@ -50,7 +53,7 @@ def get_config() -> ConfigDict:
     config.validation = 0.0  # The share of labels kept back for calibration.
     config.batch = {"labelled": 100, "unlabelled": 100}
     config.network = {
-        "encoder": "starsn",  # Or a baseline: see trisl_jax.nn.baselines.
+        "encoder": name_or_object("starsn"),  # Or a baseline, or FILE.py:NAME.
         "widths": (16, 32, 128),
         "shrinkage": True,
         "attention": True,

@@ -9,10 +9,10 @@ import numpy as np
 import scipy
 
 from lpi.io.recordings import Stored
+from trisl_jax._host import matlab
 from trisl_jax._host.files import check_size, parsing
 
 _REMEDY = "Save `label` as strings (in MATLAB, with cellstr)."
-_LONGEST_LABEL = 1024
 
 
 def read_labels(path: Path, named: Mapping[str, Stored]) -> np.ndarray | None:
@@ -46,21 +46,15 @@ def _matlab_labels(path: Path) -> np.ndarray | None:
     return labels.reshape(()) if labels.size == 1 else labels
 
 
-def _stored_value(node: Any, *, is_cell: bool = False) -> np.ndarray:
+def _stored_value(node: Any) -> np.ndarray:
     """A version 7.3 variable, in the form that SciPy gives a version 5 one."""
-    if "MATLAB_object_decode" in node.attrs or (is_cell and node.size > _LONGEST_LABEL):
-        raise ValueError("`label` is an object, or has an array in a cell")
+    if "MATLAB_object_decode" in node.attrs:
+        raise ValueError("`label` is an object")
     if node.attrs.get("MATLAB_empty"):
         return np.array([])
-    values = node[()].T
-    if node.attrs.get("MATLAB_class") in (b"char", "char"):
-        rows = np.atleast_2d(values).astype("<u2")
-        return np.array([row.tobytes().decode("utf-16-le", "replace") for row in rows])
-    if values.dtype.kind == "O" and not is_cell:
-        file = node.file
-        cells = [_text(_stored_value(file[cell], is_cell=True)) for cell in values.ravel()]
-        return np.reshape(cells, values.shape)
-    return values
+    if matlab.is_char(node):
+        return matlab.read_chars(node)
+    return (matlab.read_cells(node) if node.dtype.kind == "O" else node[()]).T
 
 
 def _text(cell: Any) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lpi import detection
+from lpi.detection import search
 from lpi.io.batches import Batch, from_batch, is_label_file
 from lpi.io.containers import open_file
 from lpi.io.recordings import ARRAY_NAME, Recording, Stored, check_length, choose_rate, to_samples
@@ -31,6 +31,13 @@ def read_pulses(
         path: Any container that docs/iq-files.md lists.
         sample_rate_hz: For a file that states none. It overrides one that does, with a warning.
         datatype: For a raw file whose extension does not say: cf32, ci16, ci8, cu8, rf32, ...
+
+    Returns:
+        A stream of `Pulse`s.
+
+    >>> np.savez("batch.npz", iq=np.ones((2, 64), complex), sample_rate=1e6)
+    >>> [len(pulse.iq) for pulse in read_pulses("batch.npz")]
+    [64, 64]
     """
     path = Path(path)
     source = open_file(path, sample_rate_hz, datatype)
@@ -40,7 +47,7 @@ def read_pulses(
         yield from _annotated(source)
     else:
         for _, channels in itertools.groupby(_recordings(source), lambda run: run.offset):
-            yield from heapq.merge(*map(detection.scan, channels), key=lambda pulse: pulse.offset)
+            yield from heapq.merge(*map(search.scan, channels), key=lambda pulse: pulse.offset)
 
 
 def read_labelled(
@@ -54,6 +61,17 @@ def read_labelled(
 
     A class's sub-folder labels all that is in it, and `unlabelled/` nothing. Any other file
     keeps the labels it holds, if it has any. `part` chooses among the files.
+
+    Args:
+        path: A file, or a folder with a sub-folder for each class.
+        sample_rate_hz, datatype: As for `read_pulses`.
+
+    Returns:
+        A stream of `Pulse`s. The label of an unlabelled one is "".
+
+    >>> np.savez("batch.npz", iq=np.ones((2, 64), complex), sample_rate=1e6, label=["CW", ""])
+    >>> [pulse.label for pulse in read_labelled("batch.npz")]
+    ['CW', '']
     """
     for file, label in part(labelled_files(path)):
         if file != Path(path) and _is_companion(file):
@@ -68,7 +86,17 @@ def as_pulses(
     """Pulses from a path, a `Pulse`, an array, a frame with columns I and Q, or many of these.
 
     An array is (samples,) for one pulse or (n, samples) for a batch, and may have a last axis
-    for I and Q. It is not searched: for a recording in memory, use `detection.find_pulses`.
+    for I and Q. It is not searched: for a recording in memory, use `lpi.find_pulses`.
+
+    Args:
+        data: Any of those.
+        sample_rate_hz, datatype: As for `read_pulses`. An array or a frame needs the rate.
+
+    Returns:
+        A stream of `Pulse`s.
+
+    >>> [pulse.iq.dtype.name for pulse in as_pulses(np.ones((64, 2)), sample_rate_hz=1e6)]
+    ['complex64']
     """
     if isinstance(data, str | os.PathLike):
         yield from read_pulses(data, sample_rate_hz=sample_rate_hz, datatype=datatype)
@@ -97,7 +125,7 @@ def _from_array(array: np.ndarray, sample_rate_hz: float | None) -> Iterator[Pul
         if len(array) > MAX_SAMPLES:
             raise UserError(
                 f"{ARRAY_NAME} has {len(array):,} samples, and a pulse has at most "
-                f"{MAX_SAMPLES:,}. Search a recording with lpi.detection.find_pulses."
+                f"{MAX_SAMPLES:,}. Search a recording with lpi.find_pulses."
             )
         array = array[None]
     return from_batch(Batch(Stored.of(array), rate_hz), ARRAY_NAME)
@@ -137,11 +165,11 @@ def _examples(path: Path, sample_rate_hz: float | None, datatype: str | None) ->
 
 def _detected_or_whole(recording: Recording) -> Iterator[Pulse]:
     """A short file is an example even if its pulse is too weak to detect."""
-    pulses = detection.scan(recording)
+    pulses = search.scan(recording)
     if first := next(pulses, None):
         yield first
         yield from pulses
-    elif MIN_SAMPLES <= recording.length <= detection.WINDOW_SAMPLES:
+    elif MIN_SAMPLES <= recording.length <= search.WINDOW_SAMPLES:
         yield recording.pulse(recording.read(0, recording.length), 0)
     else:
         logging.getLogger(__name__).warning("No pulse was found in %s.", recording.name)
@@ -161,5 +189,5 @@ def _annotated(source: Sigmf) -> Iterator[Pulse]:
                 recording.read(start, stop), start, annotation.label
             )
             continue
-        for low, high in detection.windows(*detection.widen(start, stop, recording.length)):
+        for low, high in search.windows(*search.widen(start, stop, recording.length)):
             yield recording.pulse(recording.read(low, high), low, annotation.label)

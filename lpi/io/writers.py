@@ -36,7 +36,18 @@ def write_pulses(
     sample_rate_hz: float,
     labels: Sequence[str] | np.ndarray,
 ) -> None:
-    """Writes a batch `.npz`, or a SigMF pair with the rows end to end and each one annotated."""
+    """Writes a batch `.npz`, or a SigMF pair with the rows end to end and each one annotated.
+
+    Args:
+        path: The new file, ending in `.npz` or `.sigmf-meta`.
+        iq: A pulse in each row.
+        sample_rate_hz: Their rate.
+        labels: A class for each row, or "".
+
+    >>> write_pulses("tones.sigmf-meta", np.ones((2, 64), complex), 1e6, ["CW", "CW"])
+    >>> Path("tones.sigmf-data").stat().st_size
+    1024
+    """
     path, iq, labels = Path(path), np.asarray(iq), np.asarray(labels, str)
     if iq.ndim != 2 or labels.shape != iq.shape[:1]:
         raise UserError(
@@ -64,6 +75,18 @@ def write_annotations(
 
     SigMF can only point at a raw or `.sigmf-data` file in the same folder. For any other
     source, the new file is marked `core:metadata_only`.
+
+    Args:
+        path: The new file.
+        source_path: The recording that was given to `predict`.
+        records: What `predict` returned.
+        sample_rate_hz, datatype: As for `read_pulses`.
+
+    >>> np.ones(64, np.complex64).tofile("capture.cf32")
+    >>> record = {"label": "CW", "start_s": 1e-5, "width_s": 2e-5, "center_hz": 9.4e9}
+    >>> write_annotations("found.sigmf-meta", "capture.cf32", [record], sample_rate_hz=1e6)
+    >>> '"core:sample_start": 10' in Path("found.sigmf-meta").read_text()
+    True
     """
     path, source_path = Path(path), Path(source_path)
     if path.suffix != META:
@@ -92,6 +115,15 @@ def write_pdw_table(path: PathLike, records: Iterable[Record]) -> None:
 
     RF is left out unless every centre is positive, which a baseband recording's need not be.
     Several channels are told apart by a `sensor` column.
+
+    Args:
+        path: The new file.
+        records: What `predict` returned.
+
+    >>> record = {"label": "CW", "start_s": 1e-5, "width_s": 2e-5, "center_hz": 9.4e9}
+    >>> write_pdw_table("pulses.csv", [record])
+    >>> Path("pulses.csv").read_text().split()
+    ['toa_us,rf_mhz,pw_us,waveform', '10.0,9400.0,20.0,CW']
     """
     records = sorted(records, key=lambda record: record["start_s"])
     if not records:

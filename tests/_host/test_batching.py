@@ -13,8 +13,10 @@ def test_chunks_go_to_every_accelerator_in_turn_and_come_back_in_order(monkeypat
         used[int(x[0])] = (y := double(x)).device.id
         return y
 
-    np.testing.assert_array_equal(batching.in_chunks(work, np.arange(50), size=3), range(0, 100, 2))
-    assert [used[start] for start in range(0, 24, 3)] == [0, 1, 2, 3] * 2
+    np.testing.assert_array_equal(
+        batching.in_chunks(work, np.arange(1000), size=3), range(0, 2000, 2)
+    )
+    assert [used[start] for start in range(0, 8 * 96, 96)] == [0, 1, 2, 3] * 2
 
 
 def test_a_stream_is_read_only_a_little_ahead_and_its_errors_come_through():

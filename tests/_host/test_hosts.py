@@ -24,7 +24,7 @@ SMALL = {
     "data.labelled": 4,
     "data.unlabelled": 3,
     "batch.labelled": 8,
-    "batch.unlabelled": 8,
+    "batch.unlabelled": 7,
     "network.widths": "4,8",
     "sweep.per_class": 7,
 }

@@ -7,15 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
-from trisl_jax.evaluation import calibration, metrics, plots
-from trisl_jax.evaluation.decisions import Decisions
+from trisl_jax.evaluation import metrics, plots
 from trisl_jax.evaluation.sweep import Sweep, run_sweep
+from trisl_jax.models import calibration
+from trisl_jax.models.decisions import Decisions
 
 
 @given(st.integers(0, 50), st.integers(1, 50))
-def test_the_interval_is_wilsons(right, wrong):
-    expected = scipy.stats.binomtest(right, right + wrong).proportion_ci(method="wilson")
-    assert metrics.wilson_interval(right, right + wrong) == pytest.approx(expected, abs=1e-6)
+def test_each_end_of_the_interval_is_where_the_score_test_just_rejects(right, wrong):
+    count = right + wrong
+    for end in metrics.wilson_interval(right, count):
+        assert (right / count - end) ** 2 == pytest.approx(1.96**2 * end * (1 - end) / count, 1e-3)
 
 
 def test_confusion_equals_scikit_learns():
@@ -55,7 +57,8 @@ def test_a_sweep_finds_the_error_rate_that_theory_gives(tmp_path):
         return (2 * label - 1) * 10 ** (snr_db / 20) + jax.random.normal(key) * jnp.ones(1)
 
     def recognise(x):
-        return Decisions(calibration.softmax(np.c_[-x, x]), np.ones(len(x), bool))
+        assert isinstance(x, jax.Array)  # The examples never come to the host.
+        return Decisions(jax.nn.softmax(jnp.c_[-x, x]), jnp.ones(len(x), bool))
 
     labels, conditions = np.arange(2010) % 2, [{"snr_db": -6.0}, {"snr_db": 0.0}]
     cells = run_sweep(simulate, recognise, jax.random.key(0), labels, labels, conditions)

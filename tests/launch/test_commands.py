@@ -1,26 +1,31 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from trisl_jax import pdw
+import lpi
+from trisl_jax import configs, pdw
 
 OWN_FILE = """
 import jax
 import jax.numpy as jnp
 from trisl_jax import configs
 
+POWER = 2
+
 def reverse(key, x, *, gain):
     return gain * x[::-1]
 
 def agreement(branches, *, offset):
     apart = branches["reversed"]["embedding"] - branches["strong"]["embedding"]
-    return offset + jnp.mean(apart**2)
+    return offset + jnp.mean(apart**POWER)
 
 def get_config():
     config = configs.load("pdw", "paper_small")
@@ -57,7 +62,7 @@ def test_a_researchers_own_view_and_loss_from_training_to_prediction(trisl):
     assert 100 < lines[-1]["agreement"] < 101
     assert 50 < lines[-1]["loss"] < lines[0]["loss"]
 
-    Path("mine.py").write_text(OWN_FILE.replace("apart**2", "apart**4"))
+    Path("mine.py").write_text(OWN_FILE.replace("POWER = 2", "POWER = 4"))
     assert "different run" in trisl("pdw train --config=mine.py --data=x.npz --workdir=run")[2]
 
     Path("mine.py").write_text("raise SystemExit('loading a model must run no code')")
@@ -165,3 +170,27 @@ def test_from_the_iq_of_a_staggered_emitter_to_its_waveform_and_pri_kind(trisl):
     (emitter,) = json.loads(trisl("pdw predict pulses.csv --format=json")[1])
     assert (emitter["pri"]["label"], emitter["pw"]["label"]) == ("stagger", "constant")
     assert emitter["pri"]["levels"] == pytest.approx([410, 470, 530], rel=0.002)
+
+
+def test_control_characters_in_a_users_text_never_reach_the_terminal(trisl, monkeypatch):
+    names = ["\x1b]0;title\x07", "\x9b2J\r\u202e"]
+    config = configs.load("lpi", "paper", {"data.classes": "CW,LFM", "simulate.labelled": 4})
+    lpi.write_pulses("x.npz", np.stack([p.iq for p in lpi.simulate(config)]), 2e8, names * 4)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    for line in (
+        "train --config=paper --data=x.npz --workdir=run --noreport",
+        *(f"predict x.npz --model=run --format={style}" for style in ("table", "csv", "json")),
+        "sweep --model=run --data=x.npz",
+        "sweep --data=x.npz",
+    ):
+        monkeypatch.setenv("COLUMNS", "300")
+        shown = re.sub(r"\x1b\[[0-9;]*m", "", "".join(trisl(f"lpi {line}")[1:]))  # Our own bold.
+        assert "0;title" in shown
+        assert not set(shown) & set("\x1b\x07\x9b\r\u202e")
+
+
+@pytest.mark.parametrize("zeros", [np.zeros, jnp.zeros])
+def test_running_out_of_memory_gets_a_message(trisl, monkeypatch, zeros):
+    monkeypatch.setattr(pdw, "simulate", lambda config: zeros((2**30, 2**28), "uint8") + 1)
+    status, _, err = trisl("pdw simulate --output=x.npz")
+    assert (status, err.startswith("trisl: out of memory")) == (1, True)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lpi
-from lpi.framing import BINS, cut_out, frame
-from lpi.measurements import measure
+from lpi.features.framing import BINS, cut_out, frame
+from lpi.fitting.measurements import measure
 from trisl_jax import configs
 
 BARKER = np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1])
@@ -150,3 +150,21 @@ def test_a_users_classes_from_a_folder_with_one_label_each(tmp_path):
     for name, band in classes.items():
         record = predict(pulse("LFM", 900, band=band, snr_db=0, seed=99), tmp_path / "run")
         assert (record["label"], record["calibrated"]) == (name, False)
+
+
+NAMES = ("CW", "LFM", "NLFM", "4FSK", "BPSK", "BPSK/LFM", "Costas", "Frank")
+
+
+@pytest.mark.parametrize(
+    ("samples", "part"), [(700, np.asarray), (2400, np.asarray), (1400, np.real)]
+)
+def test_the_pure_call_answers_as_predict_does_on_pulses_that_fill_their_record(samples, part):
+    # At 2,400 samples, narrow and wide pulses need spectra of two sizes.
+    options = {"carrier": 0.05, "band": 0.1} if part is np.real else {"carrier": -0.35, "band": 0.7}
+    x = 1e-9 * part([pulse(name, samples, snr_db=0, seed=1, **options) for name in NAMES])
+    model = lpi.load()
+    out, records = model(x.reshape(2, 4, -1)), lpi.predict(x, model, sample_rate_hz=1.0)
+    assert (out.logits.shape, out.known.all()) == ((2, 4, 20), True)
+    assert [model.classes[k] for k in out.logits.argmax(-1).ravel()] == list(NAMES)
+    confidences = [record["confidence"] for record in records]
+    np.testing.assert_allclose(out.probabilities.max(-1).ravel(), confidences, atol=1e-3)

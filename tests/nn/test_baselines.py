@@ -5,10 +5,10 @@ import pytest
 import scipy.integrate
 import scipy.stats
 
-from lpi.image_networks import LPINet
+from lpi.models.image_networks import LPINet
+from trisl_jax._host.cpu.convolution import convolve
 from trisl_jax.nn import Classifier
 from trisl_jax.nn.baselines import BASELINES, weibull_gamma_kl
-from trisl_jax.nn.convolution import convolve
 from trisl_jax.nn.size import network_size
 from trisl_jax.reproduce import TABLES
 

@@ -6,8 +6,7 @@ import pytest
 
 from trisl_jax import configs, pdw
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.timeline import one_edge_each
-from trisl_jax.pdw.training import open_data
+from trisl_jax.pdw.models.timeline import one_edge_each
 
 N = np.arange(3000)
 
@@ -136,7 +135,7 @@ def test_one_train_without_rf_does_not_blank_it_for_all(tmp_path):
 
 def test_a_frame_splits_into_runs_as_a_file_does():
     frame = pd.DataFrame({"toa_us": 100.0 * np.arange(400), "label": np.repeat([*"abab"], 100)})
-    assert [train.label for train in open_data(frame)[0]] == [*"abab"]
+    assert [train.label for train in pdw.TRACK.read_memory(frame)] == [*"abab"]
 
 
 def test_the_default_recipe_learns_a_users_classes_and_calibrates(tmp_path):
@@ -152,3 +151,20 @@ def test_the_default_recipe_learns_a_users_classes_and_calibrates(tmp_path):
     records = pdw.predict([emitter(kinds, missing=0.4, seed=99) for kinds in tests], model)
     assert [record["label"] for record in records] == ["steady", "agile", "unknown"]
     assert records[0]["calibrated"]
+
+
+def test_score_counts_the_answers_of_predict_and_not_the_networks_proposals():
+    changing = np.concatenate([emitter(SIX["MODE4"]), emitter(SIX["MODE4"]) * [2, 1, 1]])
+    trains = [pdw.PulseTrain(x, label="MODE4") for x in (emitter(SIX["MODE4"]), changing)]
+    (cell,) = pdw.score("modulations", trains).cells
+    assert pdw.load().run(trains).known.all()
+    assert cell.decisions.known.tolist() == ["note" not in r for r in pdw.predict(trains)]
+    assert cell.decisions.known.tolist() == [True, False]
+
+
+def test_a_timeline_becomes_a_frame_with_a_row_for_each_segment():
+    x = np.concatenate([emitter(SIX[name]) for name in ("MODE4", "MODE6")]) * [1, 1, np.nan]
+    frame = pdw.to_frame(pdw.predict(x, timeline=True))
+    assert frame["pri_label"].tolist() == ["constant", "jitter"]
+    assert frame["pulses"].tolist() == [1200, 1200]
+    assert not [name for name in frame if name.startswith("pw") or name == "segments"]

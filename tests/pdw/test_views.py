@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from trisl_jax import pdw
-from trisl_jax.pdw import features, views
-from trisl_jax.pdw.network import remove_false
-from trisl_jax.pdw.windows import padded
+from trisl_jax.pdw import views
+from trisl_jax.pdw.features import recurrences
+from trisl_jax.pdw.features.windows import padded
+from trisl_jax.pdw.models.pulse_net import remove_false
 
 KEY = jax.random.key(0)
 TRAIN = np.random.default_rng(0).uniform(1, 2, (768, 3)).astype(np.float32)
@@ -39,7 +40,7 @@ def test_removing_false_pulses_restores_the_train_in_either_convention():
 
 def test_inputs_ignore_units_and_scale():
     x = jnp.array(padded(TRAIN[:200], 256))
-    summary = jax.jit(features.summary)
+    summary = jax.jit(recurrences.summary)
     np.testing.assert_allclose(summary(x * jnp.array([1e-6, 1e9, 7.0])), summary(x), atol=0.01)
 
 
@@ -47,6 +48,6 @@ def test_inputs_ignore_units_and_scale():
 def test_packed_counts_equal_a_plain_count(spread):
     u = (spread * np.random.default_rng(0).random((1, 2, 256))).astype(np.float32)
     apart = np.abs(u[0, :, :, None] - u[0, :, None]).max(axis=0)
-    counts = np.array([np.sum(apart < t, axis=0) - 1 for t in features._TOLERANCES])
-    found = features._matches(jnp.array(u), jnp.array(u), jnp.ones(256, bool))[0]
+    counts = np.array([np.sum(apart < t, axis=0) - 1 for t in recurrences._TOLERANCES])
+    found = recurrences._matches(jnp.array(u), jnp.array(u), jnp.ones(256, bool))[0]
     np.testing.assert_allclose(found, np.log1p(counts) / 2 - 1, atol=1e-5)

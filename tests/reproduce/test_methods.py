@@ -6,7 +6,7 @@ import optax
 import pytest
 
 import lpi
-from trisl_jax.pdw.recogniser import build_network
+from trisl_jax.pdw.models.paper import PaperClassifier
 from trisl_jax.reproduce import run
 from trisl_jax.training.journal import read_metrics
 from trisl_jax.training.method import build_method
@@ -23,7 +23,7 @@ BATCH = {
 @pytest.fixture(autouse=True)
 def _quick_compilation(monkeypatch):
     options = {"xla_backend_optimization_level": 0}
-    monkeypatch.setattr("trisl_jax.nn.stages.compiler_options", lambda: options)
+    monkeypatch.setattr("trisl_jax._host.cpu.stages.compiler_options", lambda: options)
 
 
 def job(table, name, overrides, column=0):
@@ -34,8 +34,9 @@ def job(table, name, overrides, column=0):
 def train(table, name, devices=1, **overrides):
     """The states before and after each of three steps, and each step's metrics."""
     config = job(f"triscl-{table}", name, SIZES | overrides).config
-    method = build_method(config["views"], config["losses"])
-    trainer = Trainer(build_network(config, 2), method, optax.sgd(0.05), config["steps"], 0)
+    method = build_method(config)
+    network = PaperClassifier.derive(config, 2, None)["module"]
+    trainer = Trainer(network, method, optax.sgd(0.05), config["steps"], 0, staged=True)
     step, states, lines = make_step(trainer, jax.devices()[:devices]), [], []
     states.append(initial_state(trainer, BATCH))
     for _ in range(3):
@@ -88,10 +89,6 @@ def test_byols_target_is_a_moving_average_that_gets_no_gradient():
         variables = states[1]._replace(params=params).variables()
         return trainer.network.apply(variables, X[0], True, mutable=True)[0]["target"].sum()
 
-    network = trainer.network.online.clone(
-        staged=False, encoder=trainer.network.online.encoder.clone(axis_name=None)
-    )
-    trainer = trainer._replace(network=trainer.network.clone(online=network))
     assert optax.tree.norm(jax.jit(jax.grad(target))(states[1].params)) == 0
 
 
@@ -108,7 +105,7 @@ def test_mocos_queue_takes_the_keys_of_every_device_first_in_first_out():
 def test_babns_attention_is_random_in_training_alone_and_its_kl_term_rises():
     trainer, states, lines = train("table2", "BABN")
     assert lines[0]["kl"] == 0 < lines[1]["kl"]
-    encoder = trainer.network.encoder.clone(axis_name=None)
+    encoder = trainer.network.encoder
     variables = {name: tree["encoder"] for name, tree in states[1].variables().items()}
 
     def embed(seed, train):
@@ -162,7 +159,7 @@ def test_our_supervised_baseline_has_our_views_and_no_unlabelled_train():
         job("triscl-table2", n, SIZES).config for n in ("Ours: default", "Supervised, our views")
     )
     assert (alone["views"], alone["data"]["unlabelled"]) == (ours["views"], 0)
-    assert set(build_method(alone["views"], alone["losses"]).terms) == {"cross_entropy", "sieve"}
+    assert set(build_method(alone).terms) == {"cross_entropy", "sieve"}
 
 
 def test_the_forest_survives_heavy_loss(tmp_path, monkeypatch):
@@ -195,7 +192,7 @@ def test_each_svm_has_its_own_features_and_tells_clear_pulses_apart(
 ):
     own = job(f"lpi-{table}", name, FEW, column=-1)
     model = lpi.train(own.config, tmp_path)
-    components, width = model.arrays["pca"]["components"].shape
+    components, width = model.pca.components.shape
     assert width == features
     assert (components > 17) == name.endswith("SSVM")
     assert lpi.sweep(model, own.test).cells[0].right.mean() > 0.9

@@ -6,6 +6,7 @@ import pytest
 
 from trisl_jax import configs
 from trisl_jax.reproduce import TABLES, pages, run
+from trisl_jax.training import own_code
 
 MINE = """
 from trisl_jax import configs
@@ -165,3 +166,17 @@ def test_a_mistake_gets_a_message_and_changes_nothing(trisl, line, message):
     status, out, err = trisl(f"reproduce {line}")
     assert (status, out, [path.name for path in Path().iterdir()]) == (1, "", ["report.html"])
     assert message in err
+
+
+def test_a_changed_library_runs_a_cell_again_and_a_changed_log_does_not(monkeypatch):
+    def print_of(**overrides):
+        (plan,) = run.plan(["triscl-table5"], overrides=overrides)
+        table = plan.table
+        return plan.job(table.methods[-1], table.sets[0], table.columns[0], 0).training()
+
+    before = print_of()
+    assert print_of(log_every=7) == before
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * (p.name == "losses.py"))
+    monkeypatch.setattr(own_code, "library_fingerprint", own_code.library_fingerprint.__wrapped__)
+    assert print_of() != before

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -14,7 +15,9 @@ import numpy as np
 import pytest
 
 from trisl_jax.errors import UserError
-from trisl_jax.training.loop import train_network
+from trisl_jax.launch import commands, main
+from trisl_jax.models.recogniser import training_claim
+from trisl_jax.training import build_trainer, initial_state, loop
 
 
 class Line(nn.Module):
@@ -39,6 +42,8 @@ def batches(step):
 CONFIG = {
     "seed": 0,
     "steps": 22,
+    "precision": "float32",
+    "tensorboard": False,
     "log_every": 3,
     "checkpoint_every": 5,
     "views": {"noisy": {"fn": jitter, "stream": "labelled"}},
@@ -52,6 +57,12 @@ CONFIG = {
         "final": 0.1,
     },
 }
+
+
+def train_network(network, batches, config, workdir, **identity):
+    trainer, claim = build_trainer(network, config), training_claim(workdir, config, **identity)
+    options = {name: config[name] for name in ("log_every", "checkpoint_every", "tensorboard")}
+    return loop.fit(trainer, lambda: initial_state(trainer, batches(0)), batches, claim, **options)
 
 
 def logged(workdir):
@@ -125,17 +136,52 @@ def test_a_users_own_files_are_not_overwritten(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["metrics.jsonl"]
 
 
+def test_how_often_a_run_logs_and_saves_is_no_part_of_its_identity(tmp_path):
+    first = train_network(Line(), batches, CONFIG, tmp_path)
+    again = train_network(
+        Line(), batches, CONFIG | {"log_every": 1, "checkpoint_every": 2}, tmp_path
+    )
+    jax.tree.map(np.testing.assert_array_equal, first, again)
+
+
+def test_a_second_copy_of_a_run_is_kept_out_while_the_first_goes_on(tmp_path):
+    with training_claim(tmp_path, CONFIG).held(), pytest.raises(UserError, match="Another run"):
+        train_network(Line(), batches, CONFIG, tmp_path)
+    assert train_network(Line(), batches, CONFIG, tmp_path).step == 22
+
+
+@pytest.mark.parametrize(
+    ("moment", "status", "message"), [("interrupt", 130, "interrupted"), ("full", 1, "Free some")]
+)
+def test_trouble_during_a_checkpoint_gives_one_line_and_the_run_resumes(
+    tmp_path, moment, status, message
+):
+    command = [sys.executable, __file__, tmp_path, moment]
+    child = subprocess.run(command, capture_output=True, text=True)
+    assert (child.returncode, child.stderr.count("\n")) == (status, 1), child.stderr
+    assert message in child.stderr
+    train_network(Line(), batches, CONFIG, tmp_path)
+    assert [line["step"] for line in logged(tmp_path)] == [3, 6, 9, 12, 15, 18, 21, 22]
+
+
 if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 4)
     workdir, moment = Path(sys.argv[1]), sys.argv[2]
 
     def die():
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGINT if moment == "interrupt" else signal.SIGKILL)
 
     def die_before_committing(event, arguments):
         if event == "os.rename" and "checkpoints" in str(arguments[0]):
             die()
 
-    if moment == "saving":
+    def train(call):
+        train_network(Line(), lambda s: die() if str(s) == moment else batches(s), CONFIG, workdir)
+
+    if moment in ("saving", "interrupt"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.addaudithook(die_before_committing)
-    train_network(Line(), lambda s: die() if str(s) == moment else batches(s), CONFIG, workdir)
+    if moment == "full":
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+    commands.train, main.runtime.configure = train, lambda: None
+    sys.exit(main.run(["pdw", "train", "--workdir=unused"]))

@@ -1,4 +1,7 @@
+import chex
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -6,27 +9,27 @@ import pytest
 from trisl_jax import configs
 from trisl_jax.errors import UserError
 from trisl_jax.nn import STARSN, Classifier
-from trisl_jax.training.method import build_method
+from trisl_jax.training.method import build_method, unchanged
 from trisl_jax.training.optimiser import schedule
-from trisl_jax.training.step import DEVICES, Trainer, initial_state, make_step, share_out
+from trisl_jax.training.step import Trainer, build_trainer, initial_state, make_step
 
 
-def test_stages_on_four_devices_give_the_same_loss_gradients_and_statistics(monkeypatch):
-    monkeypatch.setattr("trisl_jax.nn.stages._STEPS_IN_CACHE", 64)
+@pytest.mark.parametrize("sizes", [(8, 8), (7, 3)], ids=["dividing", "not dividing"])
+def test_stages_on_four_devices_give_the_same_loss_gradients_and_statistics(monkeypatch, sizes):
+    monkeypatch.setattr("trisl_jax._host.cpu.stages._STEPS_IN_CACHE", 64)
     config, rng = configs.load("pdw", "paper").to_dict(), np.random.default_rng(0)
-    network = Classifier(STARSN((4, 8), axis_name=DEVICES), 3, staged=True)
     # With a learning rate of one, a step subtracts exactly the gradient.
-    trainer = Trainer(network, build_method(config["views"], config["losses"]), optax.sgd(1), 1, 0)
+    plain = Trainer(Classifier(STARSN((4, 8)), 3), build_method(config), optax.sgd(1), 1, 0)
+    labels = {"labelled": np.arange(sizes[0]) % 3, "unlabelled": np.full(sizes[1], -1)}
     batch = {
-        stream: {"x": rng.normal(size=(8, 32, 3)).astype(np.float32), "label": label}
-        for stream, label in {"labelled": np.arange(8) % 3, "unlabelled": np.full(8, -1)}.items()
+        stream: {"x": rng.normal(size=(len(label), 32, 3)).astype(np.float32), "label": label}
+        for stream, label in labels.items()
     }
-    start = jax.device_get(initial_state(trainer, batch))
+    start = initial_state(plain, batch)
     # The reference is the plain network on one device.
-    plain = trainer._replace(network=network.clone(staged=False))
     (one, one_metrics), (four, four_metrics) = (
         jax.device_get(make_step(own, jax.devices()[:n])(start, batch))
-        for own, n in ((plain, 1), (trainer, 4))
+        for own, n in ((plain, 1), (plain._replace(staged=True), 4))
     )
     assert one_metrics["gradient_norm"] > 0.1
     for name, value in one_metrics.items():
@@ -39,11 +42,9 @@ def test_stages_on_four_devices_give_the_same_loss_gradients_and_statistics(monk
 
 def test_bfloat16_multiplies_in_that_type_and_keeps_float32_weights():
     config, rng = configs.load("pdw", "paper").to_dict(), np.random.default_rng(0)
-    network = Classifier(STARSN((4, 8), axis_name=DEVICES), 3, staged=True)
-    method = build_method(
-        {"labelled": config["views"]["labelled"]}, {"fit": config["losses"]["cross_entropy"]}
-    )
-    trainer = Trainer(network, method, optax.sgd(1), 1, 0)
+    views, terms = {"labelled": config["views"]["labelled"]}, config["losses"]["cross_entropy"]
+    method = build_method({"views": views, "losses": {"fit": terms}})
+    trainer = Trainer(Classifier(STARSN((4, 8)), 3), method, optax.sgd(1), 1, 0, staged=True)
     batch = {"labelled": {"x": rng.normal(size=(8, 32, 3)).astype("f4"), "label": np.arange(8) % 3}}
     start = initial_state(trainer, batch)
     (_, exact), (state, mixed) = (
@@ -57,9 +58,53 @@ def test_bfloat16_multiplies_in_that_type_and_keeps_float32_weights():
         make_step(trainer._replace(precision="half"), jax.devices()[:1])(start, batch)
 
 
-def test_a_batch_that_does_not_divide_is_refused():
-    with pytest.raises(UserError, match=r"batch\.labelled to a multiple of 4"):
-        share_out({"labelled": {"label": np.zeros(6)}}, 4)
+class Own(nn.Module):
+    """Its batch norm knows of no device."""
+
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.BatchNorm(momentum=0.5)(nn.Dense(4)(x), not train)
+        return nn.BatchNorm(use_running_average=not train)(jnp.tanh(x).mean(axis=1))
+
+
+def draw(key):
+    return {"x": jax.random.normal(key, (5, 3)) + 1, "label": jax.random.randint(key, (), 0, 2)}
+
+
+@pytest.mark.parametrize("count", [8, 5, 2])
+def test_any_batch_norm_and_any_source_act_on_four_devices_as_in_plain_flax(count):
+    config = {
+        "batch": {"own": count},
+        "sources": {"own": {"fn": draw}},
+        "views": {"own": {"fn": unchanged, "stream": "own"}},
+        "losses": {"fit": {"fn": "trisl_jax.training.terms:cross_entropy", "on": "own"}},
+    }
+    trainer = Trainer(Classifier(Own(), 2), build_method(config), optax.sgd(1), 1, seed=3)
+    start = initial_state(trainer, {})
+    state, metrics = make_step(trainer)(start, {})
+
+    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(3), 0), 0)
+    batch = jax.vmap(lambda place: draw(jax.random.fold_in(key, place)))(jnp.arange(count))
+
+    def loss(params):
+        variables = start.variables() | {"params": params}
+        out, updates = trainer.network.apply(variables, batch["x"], True, mutable="batch_stats")
+        each = optax.softmax_cross_entropy_with_integer_labels(out["logits"], batch["label"])
+        return each.mean(), updates
+
+    (value, updates), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(start.params)
+    expected = {"params": jax.tree.map(np.subtract, start.params, grads), **updates}
+    assert metrics["loss"] == pytest.approx(float(value), rel=1e-4)
+    chex.assert_trees_all_close(jax.device_get(state.variables()), expected, atol=2e-3)
+
+
+def test_the_first_weights_come_from_the_generator_that_every_platform_shares():
+    config = configs.load("pdw", "paper", {"seed": 5})
+    trainer = build_trainer(Classifier(Own(), 2), config)
+    examples = {"x": np.ones((2, 8, 3), "f4"), "label": np.arange(2)}
+    state = initial_state(trainer, {"labelled": examples, "unlabelled": examples})
+    expected = trainer.network.init(jax.random.key(5, impl="threefry2x32"), examples["x"])
+    chex.assert_trees_all_close(state.variables(), expected, atol=1e-6)
 
 
 def test_the_papers_schedule_warms_up_for_15_epochs_then_falls_5_percent_in_each():

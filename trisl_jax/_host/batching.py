@@ -2,49 +2,22 @@
 
 import collections
 import contextlib
-import functools
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
+
+from trisl_jax._host.devices import cores, on_cpu
 
 T = TypeVar("T")
 
 _MOST_CPU_THREADS = 16
+_ACCELERATOR_GAIN = 32
 _SETTINGS = ("enable_x64", "default_matmul_precision", "debug_nans", "threefry_partitionable")
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def cores() -> int:
-    """The CPU cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def for_each(fn: Callable[[Any], Any], xs: PyTree) -> PyTree:
-    """`vmap(fn)(xs)`, but one example at a time on a CPU, so that its work stays in cache."""
-    return jax.lax.map(fn, xs) if on_cpu() else jax.vmap(fn)(xs)
-
-
-def stored(values: PyTree) -> PyTree:
-    """The same values, which a CPU must now write to memory before anything reads them.
-
-    XLA fuses a lookup or a complex number with the arithmetic around it, and then vectorises none
-    of it. It drops an optimisation barrier before that, but it never fuses across a conditional.
-    """
-    if not on_cpu():
-        return values
-    is_opaque = jax.lax.optimization_barrier(True)
-    return jax.lax.cond(is_opaque, lambda v: v, lambda v: jax.tree.map(jnp.zeros_like, v), values)
 
 
 def _lanes() -> list[Any]:
@@ -87,23 +60,29 @@ def padded_rows(start: int, size: int, count: int) -> np.ndarray:
     return np.minimum(np.arange(start, start + size), count - 1)
 
 
-def in_chunks(fn: Callable[..., PyTree], *arrays: np.ndarray, size: int) -> PyTree:
-    """Calls a batched `fn` on `size` rows at a time, so that it sees a single shape."""
-    count = len(arrays[0])
+def chunk_size(on_a_cpu: int, count: int) -> int:
+    """How many of `count` examples one call takes. An accelerator needs far more to be busy."""
+    if on_cpu():
+        return on_a_cpu
+    return max(min(_ACCELERATOR_GAIN * on_a_cpu, 1 << (count - 1).bit_length()), on_a_cpu)
+
+
+def in_chunks(fn: Callable[..., PyTree], *arrays: PyTree, size: int) -> PyTree:
+    """Calls a batched `fn` on a few rows at a time, in one shape. `size` is a CPU's chunk."""
+    count = len(jax.tree.leaves(arrays)[0])
+    size = chunk_size(size, count)
     chunks = (padded_rows(start, size, count) for start in range(0, count, size))
-    results = spread(lambda rows: fn(*(array[rows] for array in arrays)), chunks)
+    results = spread(lambda rows: fn(*jax.tree.map(lambda array: array[rows], arrays)), chunks)
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
-@functools.cache
-def compiled(network: nn.Module, fields: tuple[str, ...]) -> Callable[..., dict[str, Any]]:
-    """`apply(variables, x)` for inference, giving only the outputs asked for."""
-
-    def apply(variables: PyTree, x: jax.Array) -> dict[str, Any]:
-        outputs: Any = network.apply(variables, x, train=False)
-        return {field: outputs[field] for field in fields}
-
-    return jax.jit(apply)
+def in_blocks(fn: Callable[[jax.Array], PyTree], x: jax.Array, *, size: int) -> PyTree:
+    """The same as a loop inside a compiled program, with at most `size` rows in each turn."""
+    if (turns := -(-len(x) // size)) == 1:
+        return fn(x)
+    rows = padded_rows(0, turns * -(-len(x) // turns), len(x)).reshape(turns, -1)
+    results = jax.lax.map(lambda own: fn(x[own]), rows)
+    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[: len(x)], results)
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

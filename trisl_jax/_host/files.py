@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import json
 import math
 import os
 import tempfile
@@ -64,7 +65,7 @@ def parsing(path: PathLike, remedy: str = "Copy or save it again.") -> Iterator[
     """Turns a library's failure to parse a file into a short message."""
     try:
         yield
-    except UserError:
+    except (UserError, MemoryError):
         raise
     except PermissionError as error:
         raise UserError(f"{path} cannot be read: permission denied. Check its rights.") from error
@@ -113,6 +114,17 @@ def write_npz(path: PathLike, arrays: Mapping[str, Any]) -> None:
     """Writes a new `.npz` file."""
     with atomic_path(path) as scratch, scratch.open("wb") as stream:
         np.savez(stream, allow_pickle=False, **arrays)
+
+
+def to_json(value: Any) -> str:
+    """JSON in which a function or a module stands as its name, and arrays as lists."""
+
+    def plain(item: Any) -> Any:
+        if callable(item):
+            return getattr(item, "__qualname__", type(item).__qualname__)
+        return os.fspath(item) if isinstance(item, os.PathLike) else item.tolist()
+
+    return json.dumps(value, indent=1, default=plain) + "\n"
 
 
 def as_text(cell: Any) -> Any:

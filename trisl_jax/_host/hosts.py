@@ -17,7 +17,7 @@ from trisl_jax.errors import UserError
 
 T = TypeVar("T")
 
-
+_BLOCK = 2**22
 _is_alone = contextvars.ContextVar("is_alone", default=False)
 
 
@@ -80,3 +80,14 @@ def first(work: Callable[[], Any]) -> Any:
 def joined(work: Callable[[], list[Any]]) -> list[Any]:
     """Every host's list, end to end."""
     return [item for part in each(work) for item in part]
+
+
+def blocks_of_all(own: np.ndarray) -> Iterator[np.ndarray]:
+    """Every host's flat array, end to end, a bounded block at a time."""
+    for host, length in enumerate(each(lambda: len(own))):
+        size = min(_BLOCK, 1 << length.bit_length())
+        for start in range(0, length, size):
+            is_source, block = host == jax.process_index(), np.zeros(size, own.dtype)
+            if is_source:
+                block[: length - start] = own[start : start + size]
+            yield multihost_utils.broadcast_one_to_all(block, is_source)[: length - start]

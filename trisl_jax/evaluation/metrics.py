@@ -3,23 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # Its submodules load on first use.
 from jaxtyping import Bool, Float, Int
 
 BINS = 15
 
 
-def wilson_interval(right: int, count: int, z: float = 1.959964) -> tuple[float, float]:
+def wilson_interval(right: int, count: int) -> tuple[float, float]:
     """The 95% interval of a share."""
-    centre = (right + z**2 / 2) / (count + z**2)
-    half = z * np.sqrt(right * (count - right) / count + z**2 / 4) / (count + z**2)
-    return float(max(centre - half, 0)), float(min(centre + half, 1))
+    interval = scipy.stats.binomtest(int(right), int(count)).proportion_ci(method="wilson")
+    return float(interval.low), float(interval.high)
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     """The 95% t interval of the mean of two or more values, such as one for each seed."""
-    from scipy.special import stdtrit  # Slow to import.
-
-    half = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values))
+    half = scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values)
     return float(np.mean(values) - half), float(np.mean(values) + half)
 
 

@@ -79,13 +79,36 @@ def render(figure: Figure, target: Path | IO[bytes], extension: str) -> None:
 
 
 def save_figure(figure: Figure, path: PathLike, *, overwrite: bool = False) -> None:
-    """Writes a figure in the format that the extension names, such as PNG or PDF."""
+    """Writes a figure in the format that the extension names, such as PNG or PDF.
+
+    Args:
+        figure: A Matplotlib figure.
+        path: The new file.
+        overwrite: Whether a file that is already there may be replaced.
+
+    >>> save_figure(Figure(), "empty.pdf")
+    >>> Path("empty.pdf").read_bytes()[:4]
+    b'%PDF'
+    """
     with atomic_path(path, overwrite=overwrite) as scratch:
         render(figure, scratch, scratch.suffix[1:] or "png")
 
 
 def accuracy_curves(sweeps: Mapping[str, Sweep]) -> Figure:
-    """A panel for each quantity swept, with the others at zero, and a curve for each sweep."""
+    """A panel for each quantity swept, with the others at zero, and a curve for each sweep.
+
+    Args:
+        sweeps: By the name that each gets in the legend.
+
+    Returns:
+        A Matplotlib figure, with a 95% interval around each curve.
+
+    >>> import lpi
+    >>> from trisl_jax import configs
+    >>> config = configs.load("lpi", "default", {"sweep.snr_db": (-20, 10), "sweep.per_class": 2})
+    >>> accuracy_curves({"shipped": lpi.sweep("waveforms", config)}).axes[0].get_xlabel()
+    'SNR (dB)'
+    """
     names = list(next(iter(sweeps.values())).cells[0].condition)
     figure = Figure(
         figsize=(4.8 * max(len(names), 1) + 2 * (len(sweeps) > 1), 3.6), layout="constrained"

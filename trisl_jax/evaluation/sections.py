@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from trisl_jax._host.files import PathLike
+from trisl_jax._host.files import PathLike, to_json
 from trisl_jax.evaluation import diagnostics, plots
-from trisl_jax.evaluation.report import Section, write_report
+from trisl_jax.evaluation.report import Section
 from trisl_jax.evaluation.sweep import Sweep
-from trisl_jax.training import saved
+from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.training.journal import read_metrics
-from trisl_jax.training.saved import Model
 
 MOST_EXAMPLES = 256
 """On an embedding map."""
@@ -32,21 +31,14 @@ def of_sweep(sweep: Sweep, caveat: str = "") -> Iterator[Section]:
 class Reporter(NamedTuple):
     """What a track must say for its models to have a report."""
 
-    load: Callable[[PathLike | Model], Model]
     plot: Callable[..., Figure]
-    embed: Callable[[Model, Any], np.ndarray]
-    score: Callable[[Model, Any], Sweep]
-    simulate: Callable[[Mapping[str, Any]], list[Any]]
-
-    def simulated(self, config: Mapping[str, Any]) -> list[Any]:
-        """A few fresh examples of each of the config's classes."""
-        classes = len(config["data"].get("modes") or config["data"]["classes"])
-        each = max(MOST_EXAMPLES // 2 // classes, 1)
-        return self.simulate({**config, "simulate": {"labelled": each, "unlabelled": 0}})
+    score: Callable[[Recogniser, Any], Sweep]
+    simulate: Callable[[Mapping[str, Any], int], list[Any]]
+    """About so many fresh examples of a config's classes."""
 
     def of_model(
         self,
-        model: Model | None,
+        model: Recogniser | None,
         examples: Sequence[Any] = (),
         *,
         sweep: Sweep | None = None,
@@ -60,7 +52,7 @@ class Reporter(NamedTuple):
         """
         config = config or (model.config if model else {})
         caveat = "These may be training examples: `sweep` gives a test." if examples else ""
-        examples = examples or self.simulated(config)
+        examples = examples or self.simulate(config, MOST_EXAMPLES // 2)
         by_class = {example.label: example for example in reversed(examples)}
         first = [by_class[name] for name in sorted(by_class)]
         yield Section("Signals", f"One of each class. {source}", self.plot(first))
@@ -74,29 +66,11 @@ class Reporter(NamedTuple):
             yield from of_sweep(self.score(model, known or examples), caveat)
         if model:
             yield self._map(model, examples, [example.label for example in examples], "true class")
-        yield Section("Config", _NOT_SIMULATED if source else "", config=saved.to_json(config))
-
-    def write(
-        self,
-        path: PathLike,
-        model: PathLike | Model,
-        examples: Sequence[Any] = (),
-        *,
-        sweep: Sweep | None = None,
-    ) -> None:
-        """Writes a new HTML page on a model, with learning curves if it is given as a workdir.
-
-        Args:
-            examples: Labelled examples to show and to score. Without them, some are simulated.
-            sweep: Results to show in place of that score.
-        """
-        workdir = None if isinstance(model, Model) else model
-        sections = self.of_model(self.load(model), examples, sweep=sweep, workdir=workdir)
-        write_report(path, "A trisl-jax model", sections)
+        yield Section("Config", _NOT_SIMULATED if source else "", config=to_json(config))
 
     def of_predictions(
         self,
-        model: Model,
+        model: Recogniser,
         examples: Sequence[Any],
         records: Sequence[Mapping[str, Any]],
         rows: Sequence[Mapping[str, str]],
@@ -108,9 +82,11 @@ class Reporter(NamedTuple):
             yield Section("Signals", figure=self.plot(examples, records))
             names = [record.get("label") or record.get("mode") or "other" for record in records]
             yield self._map(model, examples, names, "answer")
-        yield Section("Config", config=saved.to_json(model.config))
+        yield Section("Config", config=to_json(model.config))
 
-    def _map(self, model: Model, examples: Sequence[Any], names: Sequence[str], by: str) -> Section:
-        z = self.embed(model, examples[:MOST_EXAMPLES])
+    def _map(
+        self, model: Recogniser, examples: Sequence[Any], names: Sequence[str], by: str
+    ) -> Section:
+        z = np.asarray(model.run(examples[:MOST_EXAMPLES]).embedding)
         text = f"Where the model puts {len(z)} example(s) before it classifies, marked by {by}."
         return Section("Embedding map", text, diagnostics.embedding_map(z, names[: len(z)]))

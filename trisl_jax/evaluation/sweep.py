@@ -1,20 +1,21 @@
 """Scoring a recogniser under many conditions."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from trisl_jax._host import hosts, progress
-from trisl_jax._host.batching import batched, for_each, padded_rows, spread
+from trisl_jax._host.batching import batched, chunk_size, padded_rows, spread
+from trisl_jax._host.devices import for_each
 from trisl_jax._host.folders import Part
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import metrics
-from trisl_jax.evaluation.decisions import Decisions
-from trisl_jax.training.examples import E
+from trisl_jax.models.decisions import Decisions
+from trisl_jax.training.examples import E, Examples
 from trisl_jax.training.labels import UNLABELLED
 
 Condition = Mapping[str, float]
@@ -23,7 +24,9 @@ Simulator = Callable[..., Array]
 
 _CHUNK = 32
 _AT_ONCE = 256
-"""About how many examples are simulated in one call, and recognised in one."""
+"""How many of a user's examples are held at a time."""
+_EXAMPLE_ELEMENTS = 2**16
+"""About the largest array that a simulator makes for one example."""
 
 
 def readable(condition: Condition) -> dict[str, str]:
@@ -49,6 +52,13 @@ class Cell(NamedTuple):
 
 
 class Sweep(NamedTuple):
+    """The result of `sweep` or `score`. `to_frame` makes a DataFrame of it.
+
+    Attributes:
+        classes: The model's classes.
+        cells: For each condition, the truth and the answers of every example.
+    """
+
     classes: tuple[str, ...]
     cells: list[Cell]
 
@@ -97,13 +107,21 @@ class Sweep(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _simulate(
-    simulate: Simulator, key: PRNGKeyArray, rows: Array, labels: Array, conditions: Condition
-) -> Array:
+    simulate: Simulator,
+    key: PRNGKeyArray,
+    rows: Array,
+    labels: Array,
+    conditions: Mapping[str, Array],
+) -> list[Array]:
+    """A batch for each condition."""
+
     def one(row: Array, label: Array) -> Array:
         own = jax.random.fold_in(key, row)
         return jax.vmap(lambda condition: simulate(own, label, **condition))(conditions)
 
-    return for_each(lambda example: one(*example), (rows, labels)).swapaxes(0, 1)
+    elements = _EXAMPLE_ELEMENTS * len(next(iter(conditions.values())))
+    examples = for_each(lambda example: one(*example), (rows, labels), elements=elements)
+    return list(examples.swapaxes(0, 1))
 
 
 def simulate_chunks(
@@ -114,26 +132,28 @@ def simulate_chunks(
     *,
     part: Part = list,
     title: str = "Simulating",
-) -> Iterator[np.ndarray]:
+    then: Callable[[Array], PyTree] = lambda batch: batch,
+) -> Iterator[PyTree]:
     """Yields (conditions, a few examples, ...): one `vmap` over each, on all local devices.
 
-    An example keeps its key under every condition, so a curve shows the condition alone.
+    An example keeps its key under every condition, so a curve shows the condition alone. `then`
+    gets each condition's batch on the device, and only what it returns comes to the host.
     """
     columns = {name: np.array([c[name] for c in conditions], np.float32) for name in conditions[0]}
     own = np.array(part(range(len(labels))), int)
+    size = chunk_size(_CHUNK, len(own))
 
-    def on_chunk(start: int) -> np.ndarray:
-        rows = own[padded_rows(start, _CHUNK, len(own))]
-        return np.asarray(_simulate(simulate, key, rows, labels[rows], columns))[
-            :, : len(own) - start
-        ]
+    def on_chunk(start: int) -> PyTree:
+        rows = own[padded_rows(start, size, len(own))]
+        results = [then(batch) for batch in _simulate(simulate, key, rows, labels[rows], columns)]
+        return jax.tree.map(lambda *each: np.stack(each)[:, : len(own) - start], *results)
 
-    return spread(on_chunk, progress.track(range(0, len(own), _CHUNK), title))
+    return spread(on_chunk, progress.track(range(0, len(own), size), title))
 
 
 def run_sweep(
     simulate: Simulator,
-    recognise: Callable[[np.ndarray], Decisions],
+    recognise: Callable[[Array], Decisions],
     key: PRNGKeyArray,
     labels: Int[np.ndarray, " n"],
     truth: Int[np.ndarray, "n *parts"],
@@ -143,43 +163,33 @@ def run_sweep(
 
     Each host takes its share of the examples.
     """
-
-    def decide() -> Iterator[list[np.ndarray]]:
-        chunks = simulate_chunks(simulate, key, labels, conditions, part=hosts.share, title="Sweep")
-        for group in batched(chunks, max(_AT_ONCE // (_CHUNK * len(conditions)), 1)):
-            examples = np.concatenate(group, axis=1)
-            decisions = recognise(examples.reshape(-1, *examples.shape[2:]))
-            yield [field.reshape(*examples.shape[:2], *field.shape[1:]) for field in decisions]
-
-    parts = hosts.joined(lambda: list(decide()))
+    options: dict[str, Any] = {"part": hosts.share, "title": "Sweep", "then": recognise}
+    chunks = simulate_chunks(simulate, key, labels, conditions, **options)
+    parts = hosts.joined(lambda: [list(decisions) for decisions in chunks])
     fields = [np.concatenate(field, axis=1) for field in zip(*parts, strict=True)]
     return [Cell(c, truth, Decisions(*own)) for c, *own in zip(conditions, *fields, strict=True)]
 
 
-def decide_labelled(
-    examples: Iterable[E],
-    source: str,
+def score_labelled(
+    examples: Examples[E],
     recognise: Callable[[list[E]], Decisions],
-    describe: Callable[[E], Any],
-) -> tuple[list[Any], Decisions]:
-    """What `describe` and `recognise` give for the examples that have labels, over all hosts."""
+    truth_of: Callable[[list[str]], np.ndarray],
+    condition_of: Callable[[E], Condition],
+) -> list[Cell]:
+    """Scores the labelled examples of all hosts: in a cell for each condition, if all state one."""
 
-    def decide() -> list[Any]:
-        chunks = batched((e for e in examples if e.label not in UNLABELLED), _AT_ONCE)
-        return [[[describe(e) for e in chunk], *recognise(chunk)] for chunk in chunks]
+    def on_chunk(chunk: list[E]) -> list[Any]:
+        truth = truth_of([str(example.label) for example in chunk])
+        return [[dict(condition_of(example)) for example in chunk], truth, *recognise(chunk)]
 
-    if not (parts := hosts.joined(decide)):
-        raise UserError(f"{source} has no labels to score against. Use `predict` instead.")
-    described = [item for part in parts for item in part[0]]
-    return described, Decisions.join([part[1:] for part in parts])
-
-
-def class_numbers(names: Sequence[str], classes: Sequence[str]) -> Int[np.ndarray, " n"]:
-    """Each name's place among a model's classes."""
-    place = {name: number for number, name in enumerate(classes)}
-    if strange := sorted(set(names) - set(place)):
-        raise UserError(
-            f"The model does not know {', '.join(strange[:5])}; its classes are "
-            f"{', '.join(classes[:20])}. Score it on data with those labels (--data)."
-        )
-    return np.array([place[name] for name in names])
+    chunks = batched((e for e in examples.items if e.label not in UNLABELLED), _AT_ONCE)
+    if not (parts := hosts.joined(lambda: [on_chunk(chunk) for chunk in chunks])):
+        raise UserError(f"{examples.source} has no labels to score against. Use `predict` instead.")
+    stated = [tuple(condition.items()) for part in parts for condition in part[0]]
+    stated = stated if all(stated) else [()] * len(stated)
+    truth, *decisions = map(np.concatenate, zip(*(part[1:] for part in parts), strict=True))
+    cells = []
+    for condition in sorted(set(stated)):
+        rows = np.array([own == condition for own in stated])
+        cells.append(Cell(dict(condition), truth[rows], Decisions(*(d[rows] for d in decisions))))
+    return cells

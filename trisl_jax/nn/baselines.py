@@ -28,11 +28,10 @@ class PlainNet(nn.Module):
 
     layers: tuple[Layer, ...]
     dense: tuple[int, ...]
-    axis_name: str | None = None
 
     @nn.compact
     def __call__(self, x: Features, train: bool = False) -> Float[Array, "batch features"]:
-        norm = batch_norm(train, self.axis_name)
+        norm = batch_norm(train)
         for layer in self.layers:
             x = nn.relu(norm()(nn.Conv(layer.width, layer.size, layer.stride, use_bias=False)(x)))
             x = halve(x) if layer.pools else x
@@ -82,13 +81,12 @@ class ResNet(nn.Module):
     features: int
     shrinkage: bool = False
     bayesian: bool = False
-    axis_name: str | None = None
 
     @nn.compact
     def __call__(
         self, x: Features, train: bool = False, keys: PRNGKeyArray | None = None
     ) -> dict[str, Array]:
-        norm, extra = batch_norm(train, self.axis_name), {}
+        norm, extra = batch_norm(train), {}
         x = nn.Conv(16, (3,), use_bias=False)(x)
         for width in (16, 40):
             x = ShrinkageBlock(width, norm, self.shrinkage)(x)
@@ -115,4 +113,4 @@ BASELINES: dict[str, Callable[..., nn.Module]] = {
     "rscn": functools.partial(ResNet, 128, shrinkage=True),
     "babn": functools.partial(ResNet, 32, bayesian=True),
 }
-"""Each takes `axis_name`. `resnet_128` has STARSN's width of embedding, for contrastive methods."""
+"""`resnet_128` has STARSN's width of embedding, for contrastive methods."""

@@ -6,15 +6,33 @@ from typing import Any
 import flax.linen as nn
 import jax
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from trisl_jax._host.batching import on_cpu
-from trisl_jax.nn.stages import in_stages
+from trisl_jax.errors import UserError
 
 
-def noise_for(module: nn.Module, keys: PRNGKeyArray | None) -> dict[str, Any]:
-    """A module that is random in training takes `keys`, one for each example."""
-    return {"keys": keys} if "keys" in inspect.signature(module.__call__).parameters else {}
+def accepted(module: nn.Module, **options: Any) -> dict[str, Any]:
+    """Those of the options that a module's call takes.
+
+    They are `train`, and for a module that is random in training `keys`, one for each example.
+    """
+    names = inspect.signature(module.__call__).parameters
+    return {name: value for name, value in options.items() if name in names}
+
+
+def encode(
+    encoder: nn.Module, x: Array, train: bool, keys: PRNGKeyArray | None
+) -> dict[str, Array]:
+    """An encoder's outputs as a dict, whether it gives one or only the `embedding`."""
+    outputs = encoder(x, **accepted(encoder, train=train, keys=keys))
+    outputs = outputs if isinstance(outputs, dict) else {"embedding": outputs}
+    shape: tuple[int, ...] = getattr(outputs.get("embedding"), "shape", ())
+    if len(shape) != 2 or shape[0] != len(x):
+        raise UserError(
+            f"The encoder maps the shape {x.shape} to {shape}. Make it give (batch, features), "
+            "as by a mean over time."
+        )
+    return outputs
 
 
 def _head(z: Float[Array, "batch d"], width: int) -> Float[Array, "batch width"]:
@@ -29,35 +47,22 @@ class Classifier(nn.Module):
     Attributes:
         projection: If positive, the width of the head of equations 11 and 12, whose output
             the contrastive losses then see in place of the encoder's.
-        staged: Whether a CPU trains the encoder `in_stages`. It must take sequences, and share
-            its batch statistics over an `axis_name`.
+
+    >>> from trisl_jax.nn import STARSN
+    >>> network, x = Classifier(STARSN((4, 8)), classes=6), jax.numpy.ones((2, 64, 3))
+    >>> jax.eval_shape(network.init_with_output, jax.random.key(0), x)[0]["logits"].shape
+    (2, 6)
     """
 
     encoder: nn.Module
     classes: int
     projection: int = 0
-    staged: bool = False
-
-    def _encode(self, x: Array, train: bool, keys: PRNGKeyArray | None) -> PyTree:
-        noise = noise_for(self.encoder, keys)
-        if not (self.staged and train and on_cpu()) or self.is_initializing():
-            return self.encoder(x, train=train, **noise)
-        encoder, variables = self.encoder.unbind()
-
-        def apply(x: Array, noise: dict[str, Any]) -> PyTree:
-            return encoder.apply(variables, x, train=True, mutable="batch_stats", **noise)
-
-        outputs, updates = in_stages(apply, x, noise)
-        for name, statistics in updates["batch_stats"].items():
-            self.encoder.put_variable("batch_stats", name, statistics)
-        return outputs
 
     @nn.compact
     def __call__(
         self, x: Array, train: bool = False, keys: PRNGKeyArray | None = None
     ) -> dict[str, Array]:
-        outputs = self._encode(x, train, keys)
-        outputs = outputs if isinstance(outputs, dict) else {"embedding": outputs}
+        outputs = encode(self.encoder, x, train, keys)
         z = outputs["embedding"]
         logits = nn.Dense(self.classes)(z)
         z = _head(z, self.projection) if self.projection else z
@@ -73,10 +78,6 @@ class MomentumPair(nn.Module):
     online: Classifier
     momentum: float
 
-    @property
-    def staged(self) -> bool:
-        return self.online.staged
-
     @nn.compact
     def __call__(
         self, x: Array, train: bool = False, keys: PRNGKeyArray | None = None
@@ -88,7 +89,8 @@ class MomentumPair(nn.Module):
         if train:
             fast = jax.lax.stop_gradient(variables["params"])
             slow.value = optax.incremental_update(fast, slow.value, 1 - self.momentum)
+            rngs = {"dropout": self.make_rng("dropout")} if self.has_rng("dropout") else {}
             copy = {**variables, "params": slow.value}
-            target, _ = network.apply(copy, x, True, keys, mutable="batch_stats")
+            target, _ = network.apply(copy, x, True, keys, mutable=True, rngs=rngs)
             outputs["target"] = target["embedding"]
         return outputs

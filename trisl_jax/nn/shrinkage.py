@@ -10,7 +10,18 @@ from trisl_jax.nn.pooling import Features, Mask, time_mean
 
 
 def soft_threshold(x: Float[ArrayLike, "..."], threshold: Float[ArrayLike, "..."]) -> Array:
-    """Equation 8: moves `x` towards zero by `threshold`, and no further."""
+    """Equation 8: moves `x` towards zero by `threshold`, and no further.
+
+    Args:
+        x: Any values.
+        threshold: At least 0. It broadcasts against `x`.
+
+    Returns:
+        The shrunken values.
+
+    >>> soft_threshold(jnp.array([-3.0, 0.5, 2.0]), 1.0).tolist()
+    [-2.0, 0.0, 1.0]
+    """
     x = jnp.asarray(x)
     return jnp.sign(x) * nn.relu(jnp.abs(x) - threshold)
 

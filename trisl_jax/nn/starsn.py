@@ -17,7 +17,8 @@ class STARSN(nn.Module):
 
     Attributes:
         widths: The channels of each shrinkage block, then of the embedding.
-        axis_name: The mapped axis over which batch statistics are shared in training.
+        axis_name: The mapped axis over which batch statistics are shared in training. The
+            library's trainer needs none: it shares those of any module.
         shrinkage, attention: Either can be left out, as in figure 9.
     """
 

@@ -1,23 +1,18 @@
 """Radar work modes from pulse descriptor words: simulate, train, sweep, predict."""
 
-from typing import TYPE_CHECKING
-
-from trisl_jax._host.lazy import on_first_use
+from trisl_jax.evaluation.frames import to_frame
 from trisl_jax.pdw.impairments import add_false_pulses, drop_pulses
 from trisl_jax.pdw.io.modes import read_modes
 from trisl_jax.pdw.io.readers import read_labelled, read_trains
 from trisl_jax.pdw.io.writers import write_trains
-from trisl_jax.pdw.patterns import KINDS
-from trisl_jax.pdw.prediction import predict
-from trisl_jax.pdw.recogniser import load
 from trisl_jax.pdw.records import PulseTrain
-from trisl_jax.pdw.simulator import Modes, Scene, simulate_train
-from trisl_jax.pdw.sweeps import score, simulate, sweep, sweep_recipe
-from trisl_jax.pdw.training import train
+from trisl_jax.pdw.simulation.benchmark import Modes, Scene, simulate_train
+from trisl_jax.pdw.simulation.patterns import KINDS
+from trisl_jax.pdw.track import TRACK, predict
 from trisl_jax.pdw.views import tail_mask, timestamp_mask
 
-if TYPE_CHECKING:
-    from trisl_jax.pdw.reports import report
+load, simulate, prepare, train = TRACK.load, TRACK.simulate, TRACK.prepare, TRACK.train
+sweep, sweep_recipe, score, report = TRACK.sweep, TRACK.sweep_recipe, TRACK.score, TRACK.report
 
 __all__ = [
     "KINDS",
@@ -28,6 +23,7 @@ __all__ = [
     "drop_pulses",
     "load",
     "predict",
+    "prepare",
     "read_labelled",
     "read_modes",
     "read_trains",
@@ -39,8 +35,7 @@ __all__ = [
     "sweep_recipe",
     "tail_mask",
     "timestamp_mask",
+    "to_frame",
     "train",
     "write_trains",
 ]
-
-__getattr__ = on_first_use(__name__, report="reports")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from trisl_jax.evaluation.plots import COLOURS, literal
-from trisl_jax.pdw.features import GAP
+from trisl_jax.pdw.features.recurrences import GAP
 from trisl_jax.pdw.records import PARAMETERS, PulseTrain
 
 MOST_TRAINS = 6

@@ -1,9 +1,11 @@
-"""What a reader returns and a recogniser takes."""
+"""What a reader returns and a recogniser takes, and what `predict` gives back."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from jaxtyping import Bool, Float
+
+from trisl_jax.models.decisions import Decision
 
 PARAMETERS = ("pri", "rf", "pw")
 UNITS = ("us", "MHz", "us")
@@ -41,6 +43,8 @@ class PulseTrain(NamedTuple):
     """Angle of arrival in degrees, NaN where empty."""
     amplitude: Float[np.ndarray, " pulses"] | None = None
     """As in the file, NaN where empty."""
+    zeroed: tuple[bool, ...] = (False,) * 3
+    """Which parameters are absent because the data gave them as 0 throughout."""
 
     def _arrays(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("pdw", *PER_PULSE)}
@@ -56,3 +60,45 @@ class PulseTrain(NamedTuple):
         """A short copy, which keeps no file's worth of pulses alive."""
         head = self.part(0, _EXCERPT_PULSES)
         return head._replace(**{name: array.copy() for name, array in head._arrays().items()})
+
+
+class ParameterRecord(Decision, total=False):
+    """The kind of one of PRI, RF and PW, and the numbers that this kind has."""
+
+    unit: str | None
+    mean: float | None
+    levels: list[float]
+    range: list[float]
+    jitter_width: float
+    dwell: float | None
+    period: float | None
+
+
+class TrainRecord(TypedDict, total=False):
+    """What `predict` says of a train, or of one of its segments. docs/commands.md defines each."""
+
+    emitter: str | None
+    sensor: str
+    pulses: int
+    left_out: int
+    note: str
+    # From a classifier, and in any segment:
+    label: str
+    closest: str
+    confidence: float
+    calibrated: bool
+    # From `modulations`:
+    pri: ParameterRecord | None
+    rf: ParameterRecord | None
+    pw: ParameterRecord | None
+    mode: str | None
+    missing_ratio: float | None
+    unexplained: int | None
+    aoa: float
+    amplitude: float
+    # With a timeline:
+    segments: list["TrainRecord"]
+    start: int
+    stop: int
+    start_time: float | None
+    stop_time: float | None

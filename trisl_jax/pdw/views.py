@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from trisl_jax.draws import Draws
 from trisl_jax.pdw import impairments
-from trisl_jax.pdw.features import WINDOW
+from trisl_jax.pdw.features.recurrences import WINDOW
 from trisl_jax.pdw.impairments import Train
 from trisl_jax.pdw.records import MIN_PULSES
 
@@ -16,7 +16,18 @@ Trains = Float[Array, "... pulses features"]
 
 
 def tail_mask(x: Trains, *, ratio: float) -> Trains:
-    """Equation 3: zeroes the last ⌊pulses · ratio⌋ pulses."""
+    """Equation 3: zeroes the last ⌊pulses · ratio⌋ pulses.
+
+    Args:
+        x: Standardised trains.
+        ratio: The share to zero.
+
+    Returns:
+        The masked trains, in the same shape.
+
+    >>> tail_mask(jnp.ones((4, 1)), ratio=0.5).ravel().tolist()
+    [1.0, 1.0, 0.0, 0.0]
+    """
     pulses = x.shape[-2]
     # The allowance keeps 100 · 0.29 from rounding down to 28.
     floor = math.floor if isinstance(ratio, float) else jnp.floor
@@ -25,7 +36,20 @@ def tail_mask(x: Trains, *, ratio: float) -> Trains:
 
 
 def timestamp_mask(key: PRNGKeyArray, x: Trains, *, probability: float) -> Trains:
-    """Equation 4: zeroes each pulse with the given probability."""
+    """Equation 4: zeroes each pulse with the given probability.
+
+    Args:
+        key: Draws the pulses to zero.
+        x: Standardised trains.
+        probability: That of each pulse.
+
+    Returns:
+        The masked trains, in the same shape.
+
+    >>> masked = timestamp_mask(jax.random.key(0), jnp.ones((1000, 3)), probability=0.2)
+    >>> round(float(masked.mean()), 1)
+    0.8
+    """
     return jnp.where(jax.random.bernoulli(key, probability, (*x.shape[:-1], 1)), 0, x)
 
 

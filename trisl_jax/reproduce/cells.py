@@ -11,38 +11,48 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lpi
-import trisl_jax
 from trisl_jax import pdw
-from trisl_jax._host.files import read_npz, write_npz
-from trisl_jax.evaluation.decisions import Decisions
+from trisl_jax._host.files import read_npz, to_json, write_npz
 from trisl_jax.evaluation.sweep import Cell, Sweep
-from trisl_jax.pdw.corpus import simulated_trains
+from trisl_jax.models import storage
+from trisl_jax.models.decisions import Decisions
+from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.reproduce.design import Runner
-from trisl_jax.reproduce.own_code import describe
-from trisl_jax.training import saved
-from trisl_jax.training.method import build_method, own_functions, sources
+from trisl_jax.track import Track
+from trisl_jax.training import own_code
 from trisl_jax.training.workdir import training_part
+
+TRACKS: dict[str, Track] = {"pdw": pdw.TRACK, "lpi": lpi.TRACK}
+
+
+def _kept_model(config: dict[str, Any], folder: Path) -> Recogniser:
+    track = TRACKS[config["track"]]
+    is_finished = (folder / storage.HEADER).exists()
+    return track.trained(config, folder) if is_finished else track.train(config, folder)
 
 
 def train_and_sweep(config: dict[str, Any], test: dict[str, Any], folder: Path) -> Sweep:
-    if config["track"] == "pdw":
-        return pdw.sweep(_pdw_model(config, folder), test)
-    sweep = lpi.sweep(lpi.train(config, folder), test)
-    shutil.rmtree(folder)  # A PCA takes up to 90 MB, and there is one for each SNR.
+    model = _kept_model(config, folder)
+    sweep = TRACKS[config["track"]].sweep(model, test)
+    if model.PER_CONDITION:
+        shutil.rmtree(folder)  # A PCA takes up to 90 MB, and there is one for each SNR.
     return sweep
 
 
-def _pdw_model(config: dict[str, Any], folder: Path) -> saved.Model:
-    return pdw.load(folder) if (folder / saved.HEADER).exists() else pdw.train(config, folder)
+def labelled_examples(config: dict[str, Any]) -> list[Any]:
+    """The labelled part of the config's training data."""
+    sizes = {"labelled": config["data"]["labelled"], "unlabelled": 0}
+    return list(TRACKS[config["track"]].simulated(config, "train", **sizes, part=list))
 
 
 def on_training_set(config: dict[str, Any], test: dict[str, Any], folder: Path) -> Sweep:
-    trains = simulated_trains(config, "train", labelled=config["data"]["labelled"], unlabelled=0)
-    return pdw.score(_pdw_model(config, folder), list(trains))
+    return TRACKS[config["track"]].score(_kept_model(config, folder), labelled_examples(config))
 
 
 def _fingerprint(*parts: Any) -> str:
-    plain = json.dumps(json.loads(saved.to_json([trisl_jax.__version__, *parts])), sort_keys=True)
+    plain = json.dumps(
+        json.loads(to_json([own_code.library_fingerprint(), *parts])), sort_keys=True
+    )
     return hashlib.sha256(plain.encode()).hexdigest()[:20]
 
 
@@ -58,16 +68,10 @@ class Job(NamedTuple):
 
     def training(self) -> str:
         """The fingerprint of all that decides the model."""
-        config, outside = self.config, list[Any]()
-        if "views" in config:
-            method = build_method(config["views"], config["losses"])
-            given = [entry["fn"] for name in ("views", "losses") for entry in config[name].values()]
-            outside += [
-                sources(method),
-                describe([*own_functions(method), *filter(callable, given)]),
-            ]
-        if "encoder" in config:
-            outside.append(saved.digest(lpi.load(config["encoder"])))
+        config = self.config
+        named = [config[key] for key in ("encoder", "init") if config.get(key)]
+        outside = [storage.digest(TRACKS[config["track"]].read_model(name)) for name in named]
+        outside += own_code.fingerprint(config)
         # The order of the classes decides which example gets which key.
         return _fingerprint(training_part(config), list(config["data"].get("modes", ())), outside)
 
@@ -91,7 +95,7 @@ def _write(path: Path, result: Result) -> None:
         "probabilities": np.stack([cell.decisions.probabilities for cell in cells]),
         "known": np.stack([cell.decisions.known for cell in cells]),
     }
-    write_npz(path, {"header": saved.to_json(header), **arrays})
+    write_npz(path, {"header": to_json(header), **arrays})
 
 
 def _read(path: Path) -> Result:

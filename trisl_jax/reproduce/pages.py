@@ -10,11 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from trisl_jax._host.files import write_csv, write_text
+from trisl_jax._host.files import to_json, write_csv, write_text
 from trisl_jax.evaluation import plots, report
 from trisl_jax.evaluation.report import Section
 from trisl_jax.reproduce.results import Results, Row
-from trisl_jax.training import saved
 
 REPORT = "report.html"
 SUFFIXES = (".md", ".csv", ".png", ".pdf")
@@ -119,7 +118,7 @@ def _sections(finished: Sequence[Results]) -> Iterator[Section]:
             results.caption().replace("`", '"'),
             figure(results),
             results.readable(),
-            saved.to_json({row.method: row.config for row in results.rows}),
+            to_json({row.method: row.config for row in results.rows}),
         )
 
 

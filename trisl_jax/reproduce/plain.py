@@ -9,17 +9,16 @@ import numpy as np
 from jaxtyping import Float
 
 import lpi
-from lpi.simulator import SAMPLES, Classes, fixed_waveform, kinds_of
-from lpi.waveforms import render
+from lpi.simulation.benchmark import SAMPLES, Classes, fixed_waveform, kinds_of
+from lpi.simulation.waveforms import render
 from trisl_jax import pdw
 from trisl_jax._host.batching import in_chunks
 from trisl_jax.draws import key_for
-from trisl_jax.evaluation.calibration import softmax
-from trisl_jax.evaluation.decisions import Decisions
 from trisl_jax.evaluation.sweep import Sweep, run_sweep
+from trisl_jax.models.decisions import Decisions
 from trisl_jax.pdw import views
-from trisl_jax.pdw.corpus import simulated_trains
-from trisl_jax.pdw.simulator import Modes
+from trisl_jax.pdw.simulation.benchmark import Modes
+from trisl_jax.reproduce.cells import labelled_examples
 
 _FOREST_EXAMPLES = 4096
 _TOLERANCES = np.array([0.02, 0.003, 0.02])
@@ -39,7 +38,7 @@ def statistics(x: Float[np.ndarray, "pulses 3"]) -> Float[np.ndarray, " features
     return np.vstack([ordered[at], steps, steps / (u.std(0) + 1), recurs, ratios, crowded]).ravel()
 
 
-def _certain(probabilities: np.ndarray) -> Decisions:
+def _certain(probabilities: Any) -> Decisions:
     return Decisions(probabilities, np.ones(len(probabilities), bool))
 
 
@@ -54,7 +53,7 @@ def statistics_and_forest(config: dict[str, Any], test: dict[str, Any], folder: 
     from sklearn.ensemble import RandomForestClassifier  # Slow to import.
 
     modes, plan, data = Modes.from_config(test["data"]), test["sweep"], config["data"]
-    trains = list(simulated_trains(config, "train", labelled=data["labelled"], unlabelled=0))
+    trains = labelled_examples(config)
     pdws, key = np.stack([train.pdw for train in trains]), key_for(config["seed"], "views")
     rows = np.arange(max(_FOREST_EXAMPLES, len(trains)))
     seen = in_chunks(lambda r: _impair(key, r, pdws[r % len(pdws)], data["pulses"]), rows, size=64)
@@ -63,11 +62,11 @@ def statistics_and_forest(config: dict[str, Any], test: dict[str, Any], folder: 
     labels = np.tile(np.arange(len(modes.names)), plan["per_class"])
     cells = run_sweep(
         modes.simulator(plan["pulses"], max_missing=max(plan["missing"])),
-        lambda xs: _certain(forest.predict_proba([statistics(x) for x in xs])),
+        lambda xs: _certain(forest.predict_proba([statistics(x) for x in np.asarray(xs)])),
         key_for(test["seed"], "test"),
         labels,
         labels,
-        pdw.sweeps.conditions(plan),
+        pdw.TRACK.conditions(plan),
     )
     return Sweep(modes.names, cells)
 
@@ -80,10 +79,10 @@ def matched_filter_bank(config: dict[str, Any], test: dict[str, Any], folder: Pa
     labels = np.tile(np.arange(len(kinds)), test["sweep"]["per_class"])
     cells = run_sweep(
         classes,
-        lambda iq: _certain(softmax(np.abs(iq @ bank.conj().T) / SAMPLES**0.5)),
+        lambda iq: _certain(jax.nn.softmax(abs(iq @ bank.conj().T) / SAMPLES**0.5)),
         key_for(test["seed"], "test"),
         labels,
         labels,
-        lpi.sweeps.conditions(test["sweep"]),
+        lpi.TRACK.conditions(test["sweep"]),
     )
     return Sweep(classes.names, cells)

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from lpi.training import check_recipe
 from trisl_jax import configs  # type: ignore[attr-defined]
 from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.reproduce import cells, lpi_tables, pdw_tables, scores
-from trisl_jax.reproduce.cells import Job
+from trisl_jax.reproduce.cells import TRACKS, Job
 from trisl_jax.reproduce.design import NONE, Column, DataSet, Method, Overrides, Table
 from trisl_jax.reproduce.results import Results, Row
 from trisl_jax.training import settings
+from trisl_jax.training.method import build_method
 from trisl_jax.training.workdir import Claim
 
 SCALES = {"pdw": pdw_tables.SCALES, "lpi": lpi_tables.SCALES}
@@ -60,8 +60,7 @@ class Plan(NamedTuple):
         config = self.base(method)
         method.change(config)
         configs.override(config, {**data.overrides, **column.overrides, "seed": seed})
-        is_pdw = self.table.track == "pdw"
-        resolve = functools.partial(settings.resolve, track="pdw") if is_pdw else check_recipe
+        resolve = TRACKS[self.table.track].resolve
         usual = cells.on_training_set if column.measure == "training" else cells.train_and_sweep
         trained = resolve(config)
         return Job(trained, resolve(configs.override(config, data.in_test)), method.run or usual)
@@ -79,7 +78,7 @@ def _own_rows(name: str, config: Any, tracks: Sequence[str]) -> dict[str, Method
         try:
             is_name = isinstance(config, str | Path)
             own = configs.load(track, str(config)) if is_name else ConfigDict(config)
-            if settings.resolve(own, track)["recipe"] in ("waveforms", "modulations"):
+            if TRACKS[track].recipe(settings.resolve(own, track)).SIMULATES:
                 raise UserError(f"{name} simulates its own data. Start it from another recipe.")
             rows[track] = Method(name, own)
         except UserError as error:
@@ -131,7 +130,10 @@ def plan(
             first = int(bases[0].seed) if "seed" in overrides else 0
             plans.append(draft._replace(seeds=range(first, first + (seeds or sizes.seeds))))
             for method in kept:
-                draft.job(method, data[0], table.columns[0], first).training()
+                job = draft.job(method, data[0], table.columns[0], first)
+                job.training()
+                if "views" in job.config:
+                    build_method(job.config)
     if not plans:
         raise UserError("No table has both those methods and those sets. Leave one flag out.")
     if unused := [key for key in overrides if key not in used]:
@@ -169,18 +171,21 @@ def run(plans: Sequence[Plan], workdir: PathLike) -> Iterator[Results]:
 
     workdir, finished = Path(workdir), []
     names = [f"{name}{suffix}" for name in TABLES["paper"] for suffix in pages.SUFFIXES]
-    Claim(workdir / "reproduce.json", {"format": 1}, ["cells", "runs", pages.REPORT, *names]).make()
-    for own in plans:
-        pairs = [(data, method) for data in own.table.sets for method in own.table.rows_of(data)]
-        # A user's rows run first, as a mistake is most likely there.
-        order = sorted(range(len(pairs)), key=lambda n: isinstance(pairs[n][1].recipe, str))
-        found = {n: list(_rows(own, *pairs[n], workdir)) for n in order}
-        rows = [row for n in range(len(pairs)) for row in found[n]]
-        if rows:
-            finished.append(Results(own.table, own.scale, own.overrides, own.seeds, rows))
-            pages.write_table(finished[-1], workdir)
-            yield finished[-1]
-    pages.write_report(finished, workdir)
+    outputs = ["cells", "runs", pages.REPORT, *names]
+    with Claim(workdir / "reproduce.json", {"format": 1}, outputs).held():
+        for own in plans:
+            pairs = [
+                (data, method) for data in own.table.sets for method in own.table.rows_of(data)
+            ]
+            # A user's rows run first, as a mistake is most likely there.
+            order = sorted(range(len(pairs)), key=lambda n: isinstance(pairs[n][1].recipe, str))
+            found = {n: list(_rows(own, *pairs[n], workdir)) for n in order}
+            rows = [row for n in range(len(pairs)) for row in found[n]]
+            if rows:
+                finished.append(Results(own.table, own.scale, own.overrides, own.seeds, rows))
+                pages.write_table(finished[-1], workdir)
+                yield finished[-1]
+        pages.write_report(finished, workdir)
 
 
 def reproduce(
@@ -191,10 +196,20 @@ def reproduce(
     Finished runs are kept there, so the same call goes on where it stopped.
 
     Args:
+        tables: Names from `TABLES["reduced"]`.
+        workdir: The folder for the results.
         scale: "reduced", for two cores, or "paper".
         rows: Your own configs or config files, by name. Each joins the tables of its track.
         overrides: Dotted keys to set in every method that has them, such as `steps`.
         seeds: How many; by default, the scale's own number.
         methods, sets: If given, only these rows and these sets of data.
+
+    Returns:
+        The results of each table. `to_frame(results.records())` makes a DataFrame of one.
+
+    >>> only = {"methods": ["Matched-filter bank"], "sets": ["fixed"]}
+    >>> (table,) = reproduce(["lpi-table3"], "tables", overrides={"sweep.per_class": 1}, **only)
+    >>> len(table.records())
+    3
     """
     return list(run(plan(tables, **options), workdir))

@@ -1,22 +1,20 @@
 """From the runs behind one cell of a table to its figure."""
 
 import functools
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trisl_jax.evaluation import metrics
-from trisl_jax.evaluation.decisions import Decisions
 from trisl_jax.evaluation.sweep import Cell, Sweep
+from trisl_jax.models.decisions import Decisions
 from trisl_jax.nn.size import network_size
-from trisl_jax.pdw.features import WINDOW
-from trisl_jax.pdw.recogniser import build_network
-from trisl_jax.reproduce.cells import Result
+from trisl_jax.reproduce.cells import TRACKS, Result
 from trisl_jax.reproduce.design import Column
 
 _PAPERS_PULSES = 4000
+_size = functools.cache(network_size)
 
 
 class Score(NamedTuple):
@@ -52,15 +50,14 @@ def seconds(results: Sequence[Result]) -> Score:
     return Score(float(np.median([result.seconds for result in results])))
 
 
-@functools.cache
-def _size(recipe: str, network: str, classes: int) -> tuple[int, float]:
-    built = build_network({"recipe": recipe, "network": json.loads(network)}, classes)
-    pulses = _PAPERS_PULSES if recipe == "paper" else WINDOW
-    parameters, multiply_adds = network_size(built, (pulses, 3))
-    return parameters, multiply_adds * -(-_PAPERS_PULSES // pulses) / 1e6
-
-
 def size(config: dict[str, Any], measure: str) -> Score:
     """A pulse-train network's parameters, or its millions of multiply-adds."""
-    counts = _size(config["recipe"], json.dumps(config["network"]), len(config["data"]["modes"]))
-    return Score(counts[measure == "multiply-adds"])
+    recipe: Any = TRACKS["pdw"].recipe(config)
+    modes, encoder = len(config["data"]["modes"]), config["network"].get("encoder")
+    network, pulses = (
+        recipe.derive(config, modes, encoder)["module"],
+        recipe.MOST_PULSES or _PAPERS_PULSES,
+    )
+    parameters, multiply_adds = _size(network, (pulses, 3))
+    windows = -(-_PAPERS_PULSES // pulses)
+    return Score(multiply_adds * windows / 1e6 if measure == "multiply-adds" else parameters)

@@ -1,12 +1,9 @@
 """A user's labelled examples, for either track."""
 
 import collections
-import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, Protocol, Self, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
-from trisl_jax._host import hosts
-from trisl_jax._host.folders import Part
 from trisl_jax.training.labels import UNLABELLED
 
 SIMULATED = "config.data"
@@ -23,22 +20,16 @@ class Example(Protocol):
 E = TypeVar("E", bound=Example)
 
 
-def open_examples(
-    data: Any,
-    from_path: Callable[..., Iterable[E]],
-    from_memory: Callable[..., Iterable[E]],
-    part: Part = list,
-    sample: "Sample[E] | None" = None,
-    **options: Any,
-) -> tuple[Iterable[E], str]:
-    """The examples in a file, a folder or memory, and a name for them in messages."""
-    if isinstance(data, str | os.PathLike):
-        examples, source = from_path(data, part=part, **options), os.fspath(data)
-    else:
-        examples, source = from_memory(data, **options), "The data"
-        if part is not list and hosts.count() > 1:
-            examples = part(list(examples))
-    return sample.tap(examples) if sample else examples, source
+class Examples(NamedTuple, Generic[E]):
+    """A stream of examples, which can be read once."""
+
+    items: Iterable[E]
+    source: str
+    """What messages call them."""
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.source == SIMULATED
 
 
 class Sample(Generic[E]):

@@ -1,15 +1,21 @@
 """What a run writes as it goes: checkpoints, metrics and TensorBoard events."""
 
 import json
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from trisl_jax._host.files import PathLike, write_text
+import jax
+
+from trisl_jax._host.files import PathLike, parsing, write_text
 from trisl_jax.errors import UserError
 from trisl_jax.training.step import State
 
 METRICS = "metrics.jsonl"
+
+_METADATA_BYTES = 2**20
 
 
 def read_metrics(workdir: PathLike) -> list[dict[str, float]]:
@@ -27,6 +33,12 @@ def _event_writer(folder: Path, first_step: int) -> Any:
             'TensorBoard logs need an extra. In the clone, run: pip install ".[tensorboard]"'
         ) from None
     return SummaryWriter(str(folder), purge_step=first_step)
+
+
+def _undisturbed(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Ctrl-C takes effect once the work is done, and not inside Orbax's event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments, **options).result()
 
 
 class Journal:
@@ -60,13 +72,26 @@ class Journal:
 
     def latest(self, blank: State) -> State:
         """The state in the last checkpoint, or `blank` if there is none."""
-        step = self._manager.latest_step()
-        return (
-            self._manager.restore(step, args=self._args.StandardRestore(blank)) if step else blank
-        )
+        if not (step := self._manager.latest_step()):
+            return blank
+        with parsing(
+            self._manager.directory / str(step), "Delete it, to resume from the one before."
+        ):
+            return _undisturbed(self._manager.restore, step, args=self._args.StandardRestore(blank))
 
     def save(self, state: State) -> None:
-        self._manager.save(int(state.step), args=self._args.StandardSave(state), force=True)
+        step, arguments = int(state.step), self._args.StandardSave(state)
+        try:
+            # When a write fails inside TensorStore, its threads print tracebacks. This fails first.
+            with tempfile.TemporaryFile(dir=self._manager.directory) as trial:
+                trial.write(bytes(sum(a.nbytes for a in jax.tree.leaves(state)) + _METADATA_BYTES))
+            _undisturbed(self._manager.save, step, args=arguments, force=True)
+        except (OSError, ValueError) as error:  # The second is TensorStore's.
+            raise UserError(
+                f"The checkpoint of step {step} could not be written to {self._manager.directory} "
+                f"({str(error)[:150]}). Free some space: the same command then goes on from the "
+                "last checkpoint."
+            ) from error
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
         values = {name: float(value) for name, value in metrics.items()}

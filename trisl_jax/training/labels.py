@@ -31,6 +31,17 @@ def number_labels(
     return classes, np.array([place.get(name, -1) for name in names])
 
 
+def class_numbers(names: Sequence[str], classes: Sequence[str]) -> Int[np.ndarray, " n"]:
+    """Each name's place among a model's classes."""
+    place = {name: number for number, name in enumerate(classes)}
+    if strange := sorted(set(names) - set(place)):
+        raise UserError(
+            f"The model does not know {', '.join(strange[:5])}; its classes are "
+            f"{', '.join(classes[:20])}. Score it on data with those labels (--data)."
+        )
+    return np.array([place[name] for name in names])
+
+
 def balanced_names(
     classes: Sequence[str], *, labelled: int, unlabelled: int
 ) -> tuple[np.ndarray, list[str]]:

@@ -1,5 +1,8 @@
 """A training method: named views of the data, and named terms of the loss.
 
+A *source* is `source(key, **options)`, which simulates one example on the device, as a dict with
+`"x"` and `"label"`. It fills the stream of its name, in place of the host.
+
 A *view* is `view(key, x, **options)` on one example. It returns the network's input, or a
 dict that holds it under `"x"` beside any targets. A *term* is `term(branches, **options)` and
 returns a scalar. `branches[name]` holds, for the whole batch across all devices, the network's
@@ -11,20 +14,30 @@ step. It is first called with None, only to learn their shapes; they then start 
 
 import functools
 import inspect
-import pkgutil
-import runpy
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
-from jaxtyping import Array
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
 
-from trisl_jax.errors import UserError
+from trisl_jax._host.batching import in_chunks
+from trisl_jax.errors import UserError, check_choice
+from trisl_jax.training import own_code
 
 Branches = Mapping[str, Mapping[str, Array]]
 
-LIBRARY = ("trisl_jax.", "lpi.")
-"""How the names of the library's own functions begin."""
+
+class Source(NamedTuple):
+    fn: Callable[[PRNGKeyArray], dict[str, Array]]
+    count: int  # type: ignore[assignment]
+    """Its examples in each batch."""
+
+    def draw(self, key: PRNGKeyArray, count: int) -> dict[str, np.ndarray]:
+        """Fresh examples, such as calibration needs."""
+        draw = jax.jit(jax.vmap(lambda row: self.fn(jax.random.fold_in(key, row))))
+        return in_chunks(draw, np.arange(count), size=64)
 
 
 class View(NamedTuple):
@@ -46,27 +59,17 @@ class Term(NamedTuple):
 class Method(NamedTuple):
     views: Mapping[str, View]
     terms: Mapping[str, Term]
+    sources: Mapping[str, Source] = MappingProxyType({})
 
 
-def find_function(name: str | Callable[..., Any]) -> Callable[..., Any]:
-    """The function that `"package.module:function"` or `"file.py:function"` names."""
-    if callable(name):
-        return name
-    file, _, attribute = name.rpartition(":")
-    try:
-        if file.endswith(".py"):
-            return runpy.run_path(file)[attribute]
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, KeyError, OSError, ValueError) as error:
-        raise UserError(
-            f"Cannot find the function {name!r} ({error}). "
-            "Name it as package.module:function or path/to/file.py:function."
-        ) from error
+def unchanged(key: PRNGKeyArray, x: Array) -> Array:
+    """The view of a method that has no augmentation."""
+    return x
 
 
 def _bind(entry: Mapping[str, Any], *, reserved: str, arguments: int) -> Callable[..., Any]:
     options = {name: value for name, value in entry.items() if name not in ("fn", reserved)}
-    fn = find_function(entry.get("fn", ""))
+    fn = own_code.find(entry.get("fn", ""))
     signature = inspect.signature(fn)
     try:
         memory = {"memory": None} if "memory" in signature.parameters else {}
@@ -80,48 +83,21 @@ def _bind(entry: Mapping[str, Any], *, reserved: str, arguments: int) -> Callabl
     return functools.partial(fn, **options)
 
 
-def build_method(
-    views: Mapping[str, Mapping[str, Any]], losses: Mapping[str, Mapping[str, Any]]
-) -> Method:
-    """The method that a config's `views` and `losses` describe. A weight of 0 drops a term."""
-    method = Method(
-        views={
-            name: View(_bind(v, reserved="stream", arguments=2), v.get("stream", "unlabelled"))
-            for name, v in sorted(views.items())
-        },
-        terms={
-            name: Term(_bind(term, reserved="weight", arguments=1), term.get("weight", 1.0))
-            for name, term in sorted(losses.items())
-            if term.get("weight", 1.0)
-        },
-    )
-    if not method.terms:
+def build_method(config: Mapping[str, Any]) -> Method:
+    """The method of a config's `sources`, `views` and `losses`. A weight of 0 drops a term."""
+    sources = {}
+    for name, source in sorted(config.get("sources", {}).items()):
+        check_choice("The name of a source", name, config["batch"].keys())
+        sources[name] = Source(_bind(source, reserved="", arguments=1), config["batch"][name])
+    views = {
+        name: View(_bind(view, reserved="stream", arguments=2), view.get("stream", "unlabelled"))
+        for name, view in sorted(config["views"].items())
+    }
+    terms = {
+        name: Term(_bind(term, reserved="weight", arguments=1), term.get("weight", 1.0))
+        for name, term in sorted(config["losses"].items())
+        if term.get("weight", 1.0)
+    }
+    if not terms:
         raise UserError("Every loss has the weight 0. Give one a positive weight.")
-    return method
-
-
-def _is_ours(fn: Any) -> bool:
-    return str(getattr(fn, "__module__", "")).startswith(LIBRARY)
-
-
-def own_functions(method: Method) -> list[Callable[..., Any]]:
-    """The views and terms that are a user's own, and such functions among their options."""
-    parts: list[View | Term] = [*method.views.values(), *method.terms.values()]
-    functions = [getattr(part.fn, "func", part.fn) for part in parts]
-    for part in parts:
-        options = dict(getattr(part.fn, "keywords", {}))
-        if "term" in options and _is_ours(getattr(part.fn, "func", None)):
-            options["term"] = find_function(options["term"])
-        functions += filter(callable, jax.tree.leaves(options))
-    return [fn for fn in functions if not _is_ours(fn)]
-
-
-def sources(method: Method) -> list[str]:
-    """The code of the functions that are a user's own: with other code, it is another run."""
-    found = []
-    for fn in own_functions(method):
-        try:
-            found.append(inspect.getsource(fn))
-        except (OSError, TypeError):
-            found.append(getattr(fn, "__qualname__", ""))
-    return found
+    return Method(views, terms, sources)

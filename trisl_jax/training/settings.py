@@ -2,27 +2,14 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from flax.traverse_util import flatten_dict
 
 from trisl_jax.errors import UserError
-from trisl_jax.training.method import LIBRARY
-
-LATER_KEYS = {
-    "precision": "float32",
-    "tensorboard": False,
-    "optimiser.cycles": 1,
-    "network.encoder": "starsn",
-    "network.shrinkage": True,
-    "network.attention": True,
-    "network.momentum": 0.0,
-    "features": "msst_dwt",
-    "standardise": False,
-}
-"""Keys that configs and runs from version 0.1 lack, and the values that they stand for."""
+from trisl_jax.training.own_code import is_library
 
 _Rule = tuple[Callable[[Any], Any], str]
 _COUNT: _Rule = (lambda v: isinstance(v, int | np.integer) and v >= 1, "a whole number from 1 up")
@@ -73,6 +60,15 @@ def resolve(config: Any, track: str) -> dict[str, Any]:
     flat = flatten_dict(dict(plain))
     for key, value in flat.items():
         # The options of a user's own function mean whatever it says.
-        if str(flat.get((*key[:-1], "fn"), "lpi.")).startswith(LIBRARY):
+        if is_library(flat.get((*key[:-1], "fn"), "lpi")):
             _check(key, value)
     return dict(plain)
+
+
+def check_saved(config: Mapping[str, Any], classes: Sequence[Any]) -> None:
+    """Raises a ValueError unless a saved model's classes are names, and it can be swept."""
+    if len({name for name in classes if isinstance(name, str)}) < len(classes):
+        raise ValueError("the classes are not distinct names")
+    for name, kind in {"seed": int, "data": dict, "sweep": dict, "simulate": dict}.items():
+        if not isinstance(config.get(name), kind):
+            raise ValueError(f"the config has no {name}")

@@ -9,27 +9,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree, Scalar
 
 from trisl_jax import losses
 from trisl_jax._host import hosts
+from trisl_jax._host.cpu import stages
+from trisl_jax._host.devices import on_cpu
 from trisl_jax.errors import UserError, check_choice
-from trisl_jax.nn import stages
-from trisl_jax.nn.classifier import noise_for
-from trisl_jax.training.method import Method
+from trisl_jax.nn.classifier import accepted
+from trisl_jax.training.method import Method, build_method
+from trisl_jax.training.optimiser import build_optimiser
 from trisl_jax.training.precision import computing_in
-
-DEVICES = "devices"
-"""The name of the mapped axis. A network with batch norm takes it as `axis_name`."""
+from trisl_jax.training.sharing import DEVICES, share_out, whole_batch_norm
 
 MEMORY = "memory"
 """The entry of `State.statistics` in which the loss's terms keep what they remember."""
 
 Batch = Mapping[str, Mapping[str, Any]]
 """For each stream, the arrays `x` and `label`, with the examples on the first axis."""
+Sizes = Mapping[str, int]
+"""For each stream, how many examples the whole batch has."""
+Metrics = dict[str, Scalar]
 
 
 class State(NamedTuple):
+    """All that changes from one step to the next."""
+
     step: Array
     params: PyTree
     statistics: PyTree
@@ -37,7 +42,7 @@ class State(NamedTuple):
     optimiser: optax.OptState
 
     def variables(self) -> PyTree:
-        """What the network takes."""
+        """What the network's `apply` takes."""
         own = {name: tree for name, tree in self.statistics.items() if name != MEMORY}
         return {"params": self.params, **own}
 
@@ -51,6 +56,28 @@ class Trainer(NamedTuple):
     steps: int
     seed: int
     precision: str = "float32"
+    staged: bool = False
+    """Whether a CPU runs the network `in_stages`. Examples may then meet only in batch norms."""
+
+
+def build_trainer(network: nn.Module, config: Mapping[str, Any]) -> Trainer:
+    """A trainer with a config's views, losses and optimiser.
+
+    Args:
+        network: A module that maps a batch to a dict of outputs, such as `trisl_jax.nn.Classifier`.
+        config: Its `views`, `losses`, `optimiser`, `steps`, `seed` and `precision` are read.
+
+    Returns:
+        What `initial_state` and `make_step` take.
+
+    >>> from trisl_jax import configs, nn
+    >>> trainer = build_trainer(nn.Classifier(nn.STARSN(), 6), configs.load("pdw", "paper"))
+    >>> list(trainer.method.terms)
+    ['cross_entropy', 'supcon', 'tail', 'timestamp']
+    """
+    optimiser = build_optimiser(config["steps"], **config["optimiser"])
+    settings = (config[name] for name in ("steps", "seed", "precision"))
+    return Trainer(network, build_method(config), optimiser, *settings)
 
 
 class _Branches(dict[str, dict[str, Any]]):
@@ -65,52 +92,88 @@ class _Branch(dict[str, Any]):
         )
 
 
+def _sizes(method: Method, batch: Batch) -> dict[str, int]:
+    given = {name: len(examples["label"]) for name, examples in batch.items()}
+    return given | {name: source.count for name, source in method.sources.items()}
+
+
+def _places(count: int) -> Int[Array, " share"]:
+    """Where this device's examples lie in a batch. Those from `count` on only fill the device."""
+    share = -(-count // jax.lax.axis_size(DEVICES))
+    return jax.lax.axis_index(DEVICES) * share + jnp.arange(share)
+
+
 def _views(
-    method: Method, key: PRNGKeyArray, batch: Batch, device: Array | int
+    method: Method, key: PRNGKeyArray, batch: Batch, sizes: Sizes
 ) -> tuple[dict[str, dict[str, Any]], PRNGKeyArray]:
     """Every view of this device's share, and a key for the network's own noise on each example.
 
     An example's keys follow its place in the whole batch.
     """
-    seen, noise = {}, []
-    fold = jax.vmap(jax.random.fold_in, (None, 0))
-    for number, (name, view) in enumerate(method.views.items()):
-        check_choice(f"config.views.{name}.stream", view.stream, batch)
-        examples = batch[view.stream]
-        count = len(examples["label"])
-        places = device * count + jnp.arange(count)
-        result = jax.vmap(view.fn)(fold(jax.random.fold_in(key, number), places), examples["x"])
+
+    def keys(use: int, stream: str) -> PRNGKeyArray:
+        own = functools.partial(jax.random.fold_in, jax.random.fold_in(key, use))
+        return jax.vmap(own)(_places(sizes[stream]))
+
+    streams, seen, noise = dict(batch), {}, []
+    for use, (name, source) in enumerate(method.sources.items()):
+        streams[name] = jax.vmap(source.fn)(keys(use, name))
+    for use, (name, view) in enumerate(method.views.items(), len(method.sources)):
+        check_choice(f"config.views.{name}.stream", view.stream, streams)
+        examples = streams[view.stream]
+        result = jax.vmap(view.fn)(keys(use, view.stream), examples["x"])
         seen[name] = {**examples, **(result if isinstance(result, Mapping) else {"x": result})}
-        noise.append(fold(jax.random.fold_in(key, len(method.views) + number), places))
+        noise.append(keys(len(method.views) + use, view.stream))
     shapes = {name: view["x"].shape[1:] for name, view in seen.items()}
     if len(set(shapes.values())) != 1:
         raise UserError(f"The views give the shapes {shapes}. Give one or more, all alike.")
     return seen, jnp.concatenate(noise)
 
 
-def _loss(
-    params: PyTree, trainer: Trainer, state: State, batch: Batch, seed: Array | int
-) -> tuple[Scalar, tuple[dict[str, Scalar], PyTree]]:
-    key = jax.random.fold_in(jax.random.key(seed), state.step)
-    seen, noise = _views(trainer.method, key, batch, jax.lax.axis_index(DEVICES))
-    variables = state._replace(params=params).variables()
-    with computing_in(trainer.precision):
-        outputs, statistics = trainer.network.apply(
-            variables,
-            jnp.concatenate([view["x"] for view in seen.values()]),
-            train=True,
-            mutable=[name for name in variables if name != "params"],
-            **noise_for(trainer.network, noise),
-        )
+def _weights(counts: Sequence[int]) -> Array | None:
+    """Each example's say in batch statistics; None if no device had to be filled."""
+    devices = jax.lax.axis_size(DEVICES)
+    if not any(count % devices for count in counts):
+        return None
+    is_real = jnp.concatenate([_places(count) < count for count in counts])
+    return is_real * (devices * len(is_real) / sum(counts))
+
+
+def _branches(
+    trainer: Trainer, state: State, batch: Batch, sizes: Sizes, seed: Array | int
+) -> tuple[_Branches, PyTree]:
+    """The network's outputs on each view of the whole batch, and its new statistics."""
+    key, variables = jax.random.fold_in(jax.random.key(seed), state.step), state.variables()
+    seen, noise = _views(trainer.method, key, batch, sizes)
+    counts = [sizes[view.stream] for view in trainer.method.views.values()]
+    rngs = {"dropout": jax.random.fold_in(noise[0], 1)}
+
+    def apply(x: Array, keys: PRNGKeyArray, weights: Array | None) -> Any:
+        options = accepted(trainer.network, train=True, keys=keys)
+        mutable = [name for name in variables if name != "params"]
+        with computing_in(trainer.precision), whole_batch_norm(weights):
+            return trainer.network.apply(variables, x, mutable=mutable, rngs=rngs, **options)
+
+    run = functools.partial(stages.in_stages, apply) if trainer.staged and on_cpu() else apply
+    x = jnp.concatenate([view["x"] for view in seen.values()])
+    outputs, statistics = run(x, noise, _weights(counts))
     outputs = jax.tree.map(lambda a: a.astype(float) if a.dtype == jnp.bfloat16 else a, outputs)
+
     branches, start = _Branches(), 0
-    for name, view in seen.items():
+    for (name, view), count in zip(seen.items(), counts, strict=True):
         rows = slice(start, start := start + len(view["x"]))
         local = {field: value for field, value in view.items() if field != "x"}
         local |= {field: value[rows] for field, value in outputs.items()}
-        whole = jax.lax.all_gather(local, DEVICES, tiled=True)
+        gathered = jax.lax.all_gather(local, DEVICES, tiled=True)
+        whole = {field: value[:count] for field, value in gathered.items()}
         branches[name] = _Branch(whole, progress=state.step / trainer.steps)
+    return branches, statistics
 
+
+def _loss(
+    trainer: Trainer, state: State, batch: Batch, sizes: Sizes, seed: Array | int
+) -> tuple[Scalar, tuple[Metrics, PyTree]]:
+    branches, statistics = _branches(trainer, state, batch, sizes, seed)
     terms, memory = {}, {}
     for name, term in trainer.method.terms.items():
         if term.remembers:
@@ -125,37 +188,59 @@ def _loss(
     return losses.hybrid(terms, weights), (terms, statistics)
 
 
-def initial_state(trainer: Trainer, batch: Batch) -> State:
-    """The state before the first step, for batches shaped like this one."""
-    key = jax.random.key(trainer.seed, impl="rbg")
-    one = jax.tree.map(lambda x: x[:1], batch)
-    seen, _ = jax.eval_shape(lambda: _views(trainer.method, jax.random.key(0), one, 0))
+def _shapes_on_one_device(fn: Callable[[], PyTree]) -> PyTree:
+    return jax.make_jaxpr(fn, axis_env=[(DEVICES, 1)], return_shape=True)()[1]
+
+
+def initial_state(trainer: Trainer, batch: Batch, variables: PyTree = None) -> State:
+    """The state before the first step.
+
+    Args:
+        trainer: From `build_trainer`, or a task's.
+        batch: One like those that the steps will get. Only its shapes matter.
+        variables: The network's weights, to fine-tune it. Without them, they are drawn from the
+            trainer's seed, and are the same on every platform.
+
+    Returns:
+        The state at step 0, on the host.
+
+    >>> from trisl_jax import configs, nn
+    >>> trainer = build_trainer(nn.Classifier(nn.STARSN((4, 8)), 6), configs.load("pdw", "paper"))
+    >>> examples = {"x": np.ones((2, 32, 3), "float32"), "label": np.arange(2)}
+    >>> state = initial_state(trainer, {"labelled": examples, "unlabelled": examples})
+    >>> int(state.step), sorted(state.variables())
+    (0, ['batch_stats', 'params'])
+    """
+    sizes, key = _sizes(trainer.method, batch), jax.random.key(trainer.seed)
+    seen, _ = _shapes_on_one_device(lambda: _views(trainer.method, key, batch, sizes))
     x = next(iter(seen.values()))["x"]
 
-    def initialise(key: PRNGKeyArray) -> State:
-        variables = dict(trainer.network.init(key, jnp.ones(x.shape, x.dtype), train=False))
-        params = variables.pop("params")
-        return State(jnp.zeros((), jnp.int32), params, variables, trainer.optimiser.init(params))
+    def initialise(key: PRNGKeyArray, variables: PyTree) -> State:
+        example, options = (
+            jnp.ones((1, *x.shape[1:]), x.dtype),
+            accepted(trainer.network, train=False),
+        )
+        others = dict(variables or trainer.network.init(key, example, **options))
+        params = others.pop("params")
+        return State(jnp.zeros((), jnp.int32), params, others, trainer.optimiser.init(params))
 
     # It runs once, so optimising it would cost ten times what it saves.
-    state = jax.jit(initialise, compiler_options={"xla_backend_optimization_level": 0})(key)
+    quick = jax.jit(initialise, compiler_options={"xla_backend_optimization_level": 0})
+    state = quick(key, variables)
     if any(term.remembers for term in trainer.method.terms.values()):
-        trace = jax.make_jaxpr(
-            lambda state: _loss(state.params, trainer, state, batch, 0)[1][1][MEMORY],
-            axis_env=[(DEVICES, 1)],
-            return_shape=True,
-        )
-        memory = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), trace(state)[1])
+        shapes = _shapes_on_one_device(lambda: _loss(trainer, state, batch, sizes, 0)[1][1][MEMORY])
+        memory = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), shapes)
         state = state._replace(statistics={**state.statistics, MEMORY: memory})
     return jax.device_get(state)
 
 
 def _update(
-    trainer: Trainer, state: State, batch: Batch, seed: Array
-) -> tuple[State, dict[str, Scalar]]:
-    (loss, (terms, statistics)), grads = jax.value_and_grad(_loss, has_aux=True)(
-        state.params, trainer, state, batch, seed
-    )
+    trainer: Trainer, sizes: Sizes, state: State, batch: Batch, seed: Array
+) -> tuple[State, Metrics]:
+    def objective(params: PyTree) -> tuple[Scalar, tuple[Metrics, PyTree]]:
+        return _loss(trainer, state._replace(params=params), batch, sizes, seed)
+
+    (loss, (terms, statistics)), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
     # Every device differentiates the whole loss, so the gather's transpose has already
     # summed over devices once: the mean, not the sum, is the true gradient.
     grads = jax.lax.pmean(grads, DEVICES)
@@ -166,33 +251,46 @@ def _update(
 
 
 def make_step(
-    trainer: Trainer, devices: Sequence[jax.Device]
-) -> Callable[[State, Batch], tuple[State, dict[str, Scalar]]]:
-    """A function that takes a whole batch, shares it out and updates the state once.
+    trainer: Trainer, devices: Sequence[jax.Device] | None = None
+) -> Callable[[State, Batch], tuple[State, Metrics]]:
+    """The pure function that updates a state once.
 
-    The devices may be those of several hosts. Each host then uses only its part of the batch.
+    Args:
+        trainer: From `build_trainer`, or a task's.
+        devices: Those that share each batch, of one host or several; by default, all. The batch
+            need not divide by their number.
+
+    Returns:
+        `step(state, batch)`, which gives the next state, and the loss with each of its terms.
+        Every host passes the whole batch, and uses its own part.
+
+    >>> from trisl_jax import configs, nn
+    >>> trainer = build_trainer(nn.Classifier(nn.STARSN((4, 8)), 6), configs.load("pdw", "paper"))
+    >>> examples = {"x": np.ones((2, 32, 3), "float32"), "label": np.arange(2)}
+    >>> batch = {"labelled": examples, "unlabelled": examples}
+    >>> state, metrics = make_step(trainer)(initial_state(trainer, batch), batch)
+    >>> int(state.step), bool(metrics["loss"] > 0)
+    (1, True)
     """
-    devices = sorted(devices, key=lambda device: device.process_index)
-    step = functools.partial(_update, trainer)
-    mapped = jax.pmap(step, DEVICES, in_axes=(None, 0, None), out_axes=None, devices=devices)
-    local = [device for device in devices if device.process_index == jax.process_index()]
-    if getattr(trainer.network, "staged", False) and local == devices:
-        mapped = jax.jit(mapped, compiler_options=stages.compiler_options())
-    # A fresh or restored state is placed as a step leaves it, or the step would compile twice.
+    ordered = sorted(devices or jax.devices(), key=lambda device: device.process_index)
+    local = [device for device in ordered if device.process_index == jax.process_index()]
     everywhere = jax.NamedSharding(jax.sharding.Mesh(local, (DEVICES,)), jax.P())
-    return lambda state, batch: mapped(
-        jax.device_put(state, everywhere) if isinstance(state.step, np.ndarray) else state,
-        jax.tree.map(hosts.share, share_out(batch, len(devices))),
-        np.uint32(trainer.seed),  # An argument, so that every seed finds the same compilation.
-    )
+    # An argument, so that every seed finds the same compilation.
+    seeds = np.full(len(local), trainer.seed, np.uint32)
 
+    @functools.cache
+    def mapped(**sizes: int) -> Callable[..., tuple[State, Metrics]]:
+        update = functools.partial(_update, trainer, sizes)
+        update = jax.pmap(update, DEVICES, in_axes=(None, 0, 0), out_axes=None, devices=ordered)
+        if trainer.staged and local == ordered:
+            return jax.jit(update, compiler_options=stages.compiler_options())
+        return update
 
-def share_out(batch: Batch, devices: int) -> Batch:
-    """Gives the batch a leading axis of devices."""
-    for stream, examples in batch.items():
-        if (count := len(examples["label"])) % devices:
-            raise UserError(
-                f"A batch of {count} does not divide over {devices} devices. "
-                f"Set --config.batch.{stream} to a multiple of {devices}."
-            )
-    return jax.tree.map(lambda x: np.reshape(x, (devices, -1, *x.shape[1:])), batch)
+    def step(state: State, batch: Batch) -> tuple[State, Metrics]:
+        if isinstance(state.step, np.ndarray):
+            # A fresh or restored state is placed as a step leaves it, or it would compile twice.
+            state = jax.device_put(state, everywhere)
+        shares = jax.tree.map(hosts.share, share_out(batch, len(ordered)))
+        return mapped(**_sizes(trainer.method, batch))(state, shares, seeds)
+
+    return step

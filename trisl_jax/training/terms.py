@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
 
 from trisl_jax import losses
-from trisl_jax.training.method import Branches, find_function
+from trisl_jax.training import own_code
+from trisl_jax.training.method import Branches
 
 
 def joined(branches: Branches, names: str | tuple[str, ...], field: str) -> Array:
@@ -74,7 +75,7 @@ def annealed_kl(branches: Branches, *, on: tuple[str, ...], rise: float) -> Scal
 def during(branches: Branches, *, span: tuple[float, float], term: str, **options: Any) -> Scalar:
     """Another term, which counts only over a `span` of the run, as in two-stage training."""
     progress = next(iter(branches.values()))["progress"]
-    return ((span[0] <= progress) & (progress < span[1])) * find_function(term)(branches, **options)
+    return ((span[0] <= progress) & (progress < span[1])) * own_code.find(term)(branches, **options)
 
 
 def _guess(branches: Branches, teacher: str, threshold: float) -> Int[Array, " batch"]:

@@ -12,7 +12,6 @@ import sigmf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lpi import detection
 from lpi.io import arrays
 from lpi.io.readers import as_pulses, read_labelled, read_pulses
 from lpi.records import Pulse

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from trisl_jax.evaluation.decisions import decision
+from trisl_jax.models.decisions import decision
 from trisl_jax.pdw.fitting.changes import has_changes
 from trisl_jax.pdw.fitting.description import Description, describe
 from trisl_jax.pdw.fitting.pulses import Proposal, Pulses, pulses_of
 from trisl_jax.pdw.fitting.series import CLUTTER, NO_CLOCK
-from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
+from trisl_jax.pdw.simulation.patterns import KINDS
 
 TOO_SHORT = f"Fewer than {MIN_PULSES} pulses: too few to tell."
 _MIXED = "This looks like several emitters. Deinterleave it, or name its emitter column."

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from trisl_jax.pdw.fitting.noise import Values, log_sum_exp
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import STRUCTURE, Fit, Rows
-from trisl_jax.pdw.patterns import KINDS
+from trisl_jax.pdw.simulation.patterns import KINDS
 
 _LEAST_PRIOR = 1e-4
 """However sure the network is, every kind keeps this chance."""

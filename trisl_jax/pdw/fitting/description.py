@@ -14,8 +14,8 @@ from trisl_jax.pdw.fitting.receiver import receiver_of
 from trisl_jax.pdw.fitting.renewal import NoClock
 from trisl_jax.pdw.fitting.series import AT_ONCE, CLUTTER, NO_CLOCK, Flags, Series
 from trisl_jax.pdw.fitting.values import fit_values
-from trisl_jax.pdw.patterns import KINDS
 from trisl_jax.pdw.records import PARAMETERS
+from trisl_jax.pdw.simulation.patterns import KINDS
 
 _FEWEST = 16
 """The emitter's own pulses, or the readings of one parameter, that a fit needs."""

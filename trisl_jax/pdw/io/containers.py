@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trisl_jax._host import matlab
 from trisl_jax._host.files import check_size, parsing
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.io import matlab
 from trisl_jax.pdw.io.batches import NoPulsesError
 from trisl_jax.pdw.io.columns import Options, is_wanted, role_of, split_header
 from trisl_jax.pdw.io.sheets import read_text, read_workbook

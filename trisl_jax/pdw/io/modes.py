@@ -12,7 +12,20 @@ _HEADER = ("name", *PARAMETERS)
 
 
 def read_modes(path: PathLike, *, encoding: str | None = None) -> dict[str, tuple[str, ...]]:
-    """Names for triples of kinds, from a CSV table with the columns name, pri, rf and pw."""
+    """Names for triples of kinds, from a CSV table with the columns name, pri, rf and pw.
+
+    Args:
+        path: The table.
+        encoding: As for `read_trains`.
+
+    Returns:
+        What `predict` takes as `modes`.
+
+    >>> from pathlib import Path
+    >>> _ = Path("modes.csv").write_text("name,pri,rf,pw\\nsearch,stagger,hopping,constant")
+    >>> read_modes("modes.csv")
+    {'search': ('stagger', 'hopping', 'constant')}
+    """
     import pandas as pd  # Slow to import.
 
     remedy = f"Give it the header {','.join(_HEADER)} and one line for each mode."

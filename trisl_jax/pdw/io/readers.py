@@ -31,8 +31,21 @@ def read_trains(
 ) -> list[PulseTrain]:
     """The trains in a file: one for each row of a batch, or emitter, sensor and label of a table.
 
+    Args:
+        path: Any container that docs/pdw-files.md lists.
+        columns: Which column has which role, by header or from 0: `{"toa": "Time", "rf": 2}`.
+        units: The units that the headers lack, as in `{"toa": "us", "rf": "MHz"}`.
+        encoding: That of a text file, if it cannot be told from the file.
+
+    Returns:
+        A `PulseTrain` for each.
+
     Raises:
         UserError: naming the file, the cause and the remedy.
+
+    >>> _ = Path("capture.csv").write_text("toa_us,label\\n0,a\\n410,a\\n880,a")
+    >>> read_trains("capture.csv")[0].pdw[:2, 0].tolist()
+    [410.0, 470.0]
     """
     return _read_file(Path(path), check_options(columns, units, encoding))
 
@@ -50,6 +63,17 @@ def read_labelled(
     A label that changes along one emitter splits it into runs that share a recording. A sub-folder
     overrides the labels inside its files, and `unlabelled/` clears them. `part` chooses among the
     files. A file in a folder that has no pulse, or only one, is passed over with a warning.
+
+    Args:
+        path: The file or the folder.
+        columns, units, encoding: As for `read_trains`.
+
+    Returns:
+        A stream of `PulseTrain`s. The label of an unlabelled one is "".
+
+    >>> _ = Path("capture.csv").write_text("toa_us,label\\n0,a\\n410,a\\n880,a")
+    >>> [train.label for train in read_labelled("capture.csv")]
+    ['a']
     """
     options = check_options(columns, units, encoding)
     read = _read_in_folder if Path(path).is_dir() else _read_file
@@ -71,6 +95,16 @@ def as_trains(
     An array is (pulses, 3) or (n, pulses, 3), of PRI, RF and PW, where an all-NaN column is absent.
     With `columns`, a two-dimensional array is a table instead. With `runs`, a table is split as
     `read_labelled` splits it.
+
+    Args:
+        data: Any of those.
+        columns, units, encoding: As for `read_trains`.
+
+    Returns:
+        A `PulseTrain` for each.
+
+    >>> [train.pdw.shape for train in as_trains(np.ones((2, 50, 3)))]
+    [(50, 3), (50, 3)]
     """
     return _convert(data, check_options(columns, units, encoding), "data", runs)
 

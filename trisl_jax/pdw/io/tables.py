@@ -189,6 +189,7 @@ def _train(pulses: _Pulses, rows: _Rows, source: str) -> PulseTrain:
         start_time=float(convert(np.asarray(start), pulses.exponents[0])),
         aoa=extras.get("aoa"),
         amplitude=extras.get("amplitude"),
+        zeroed=unmeasured.zeroed(pulses.measures[rows]),
     )
     return unmeasured.mend(train, found.measured)
 

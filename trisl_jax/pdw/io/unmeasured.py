@@ -38,6 +38,12 @@ def blank_unmeasured(measures: _Measures, *, signed_rf: bool) -> _Measures:
     return np.column_stack([rf if signed_rf else _without_zeros(rf), pw])
 
 
+def zeroed(measures: _Measures) -> tuple[bool, ...]:
+    """The `zeroed` of a train with this RF and PW, before they are blanked."""
+    is_zero = measures == 0
+    return False, *(is_zero.any(axis=0) & (is_zero | np.isnan(measures)).all(axis=0)).tolist()
+
+
 def _fill(values: _Values) -> _Values:
     valid = np.flatnonzero(~np.isnan(values))
     if len(valid) < min(len(values) / 2, MIN_PULSES):
@@ -70,4 +76,4 @@ def mend_zeros(train: PulseTrain) -> PulseTrain:
         return train
     blanked = blank_unmeasured(measures, signed_rf=bool((measures[:, 0] < 0).any()))
     pdw = np.column_stack([train.pdw[:, 0], blanked])
-    return mend(train._replace(pdw=pdw), np.ones(len(pdw), bool))
+    return mend(train._replace(pdw=pdw, zeroed=zeroed(measures)), np.ones(len(pdw), bool))

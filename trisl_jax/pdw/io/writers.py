@@ -18,6 +18,15 @@ def write_trains(
     """Writes PRI (us), RF (MHz) and PW (us) to a new batch `.npz` or `.csv` table.
 
     A table holds arrival times, so it cannot keep the interval after a train's last pulse.
+
+    Args:
+        path: The new file.
+        pdw: Trains of one length.
+        labels: A class for each, or "".
+
+    >>> write_trains("trains.csv", np.full((1, 2, 3), 5.0), ["search"])
+    >>> Path("trains.csv").read_text().split()
+    ['emitter,label,toa_us,rf_mhz,pw_us', '0,search,0.0,5.0,5.0', '0,search,5.0,5.0,5.0']
     """
     suffix = Path(path).suffix.lower()
     if suffix not in (".npz", ".csv"):

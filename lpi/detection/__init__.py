@@ -1,0 +1,1 @@
+"""Finding pulses in a recording, and a pulse in its record. NumPy, for any length."""

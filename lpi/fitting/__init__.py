@@ -1,0 +1,1 @@
+"""From a pulse and its class to its numbers."""

@@ -1,0 +1,113 @@
+"""The `waveforms` recipe: one network for all SNRs, trained on pulses simulated on the device."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Complex
+
+from lpi.features import framing, matched_filters
+from lpi.models.migrate import RETIRED_NETWORKS
+from lpi.models.pulses import PulseRecogniser
+from lpi.models.waveform_net import OwnWaveformNet, WaveformNet
+from lpi.records import Pulse
+from lpi.simulation.benchmark import SAMPLE_RATE_HZ, SAMPLES, kinds_of
+from trisl_jax.draws import key_for
+from trisl_jax.models import fields
+from trisl_jax.models.calibration import fit_temperature
+from trisl_jax.models.network import NetworkRecogniser, Task
+from trisl_jax.models.recogniser import Outputs, compiled
+from trisl_jax.models.storage import Stored
+from trisl_jax.training.examples import Examples
+from trisl_jax.training.method import Source
+
+CALIBRATION_PULSES = 4096
+
+_NOISE_ANSWERED = 0.003
+"""The share of pure noise records that calibration lets pass for a pulse."""
+_MOST_DOUBT_WITH_A_LINE = 0.85
+_LINE_OVER_MEAN = 25
+"""A bin of noise is this far above the mean power once in 10¹¹."""
+
+
+class Encoded(NamedTuple):
+    outputs: Outputs
+    records: Complex[Array, "n BINS"]
+    """The framed samples, on which matched filters work."""
+
+
+class Waveforms(PulseRecogniser, NetworkRecogniser):
+    """Its last logit stands for noise, and for signals that are no radar pulse.
+
+    Attributes:
+        temperature: The divisor of the logits.
+        most_doubt: The probability of that last class from which the answer is `unknown`.
+    """
+
+    temperature: Array = fields.number(1.0)
+    most_doubt: Array = fields.number(0.5)
+
+    SIMULATES = True
+    EXTRA_CLASSES = 1
+    ENCODERS = ("waveform_net", *RETIRED_NETWORKS)
+
+    @classmethod
+    def build(cls, classes: int, encoder: Any, **options: Any) -> nn.Module:
+        if isinstance(encoder, nn.Module):
+            return OwnWaveformNet(encoder, classes)
+        return RETIRED_NETWORKS.get(encoder, WaveformNet)(classes, **options)
+
+    def input_shape(self) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((1, framing.BINS), jnp.complex64)
+
+    @compiled
+    def on_spectra(self, spectra: Complex[Array, "n bins"]) -> Encoded:
+        found: Any = self.module.apply(self.network, spectra)
+        logits, power = found["logits"] / self.temperature, jnp.abs(spectra) ** 2
+        chances = jax.nn.softmax(logits)
+        # The fitted limit is strict, to keep noise out. A record that cannot be noise needs less.
+        has_line = power.max(-1) * jnp.count_nonzero(power, -1) > _LINE_OVER_MEAN * power.sum(-1)
+        limit = jnp.maximum(self.most_doubt, has_line * _MOST_DOUBT_WITH_A_LINE)
+        known = (chances[:, -1] < limit) & power.any(axis=-1)
+        outputs = Outputs(logits, found["pooled"], chances[:, :-1], known)
+        return Encoded(outputs, matched_filters.as_records(spectra))
+
+    @compiled
+    def encode(self, x: Array) -> Encoded:
+        return framing.on_whole_records(self.on_spectra, x)
+
+    def encode_pulses(self, pulses: Sequence[Pulse]) -> Encoded:
+        return framing.on_cut_pulses(self.on_spectra, [pulse.iq for pulse in pulses])
+
+    def forward(self, x: Array) -> Outputs:
+        return self.encode(x).outputs
+
+    def run(self, examples: Sequence[Pulse]) -> Outputs:
+        return self.encode_pulses(examples).outputs
+
+    @classmethod
+    def check(cls, config: Mapping[str, Any]) -> None:
+        super().check(config)
+        kinds_of(tuple(config["data"]["classes"]))
+
+    @classmethod
+    def prepare(cls, config: dict[str, Any], data: Examples, start: Stored | None) -> Task:
+        model = cls.untrained(config, tuple(config["data"]["classes"]))
+        task = model.task(config, lambda step: {}, start, data="", simulated=False)
+        source = task.trainer.method.sources["benchmark"]
+        return task._replace(
+            calibrate=functools.partial(cls._calibrated, source=source, seed=config["seed"])
+        )
+
+    def _calibrated(self, source: Source, seed: int) -> Self:
+        pulses = source.draw(key_for(seed, "calibration"), CALIBRATION_PULSES)
+        logits = framing.on_spectra(self.on_spectra, list(pulses["x"])).outputs.logits
+        model = self.replace(temperature=fit_temperature(logits, pulses["label"]), calibrated=True)
+        noise = np.random.default_rng([seed, 0, 1]).normal(size=(CALIBRATION_PULSES, SAMPLES, 2))
+        found = model.run([Pulse(x, SAMPLE_RATE_HZ) for x in noise @ [1, 1j]])
+        doubt = 1 - np.sum(found.probabilities, axis=1, dtype=float)
+        return model.replace(most_doubt=min(float(np.quantile(doubt, _NOISE_ANSWERED)), 0.5))

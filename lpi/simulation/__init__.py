@@ -1,0 +1,1 @@
+"""The waveforms' formulas, and random pulses drawn from them."""

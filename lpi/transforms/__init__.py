@@ -1,0 +1,1 @@
+"""Time-frequency planes, as JAX functions."""

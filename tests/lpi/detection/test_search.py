@@ -1,0 +1,196 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+
+from lpi.detection import search
+from lpi.records import MIN_SAMPLES
+
+BARKER = np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1])
+
+
+def noise(samples, seed=0):
+    return np.random.default_rng(seed).normal(size=2 * samples).view(complex) / np.sqrt(2)
+
+
+def sweep(frequencies, snr_db):
+    return 10 ** (snr_db / 20) * np.exp(2j * np.pi * np.cumsum(frequencies))
+
+
+def tone(samples, snr_db, frequency=0.1234):
+    return sweep(np.full(samples, frequency), snr_db)
+
+
+def chirp(samples, snr_db):
+    return sweep(np.linspace(0.05, 0.3, samples), snr_db)
+
+
+def hops(samples, snr_db):
+    return sweep(np.repeat([0.2, -0.3, 0.05, 0.4], samples // 4), snr_db)
+
+
+def barker(samples, snr_db):
+    return tone(samples, snr_db) * BARKER[np.arange(samples) * 13 // samples]
+
+
+def place(background, pulse, starts):
+    iq = background.astype(complex)
+    for start in starts:
+        iq[start : start + len(pulse)] += pulse
+    return iq
+
+
+def find(iq):
+    return list(search.find_pulses(iq, sample_rate_hz=1e6))
+
+
+def spans(iq):
+    return np.array([(pulse.offset, pulse.offset + len(pulse.iq)) for pulse in find(iq)])
+
+
+def with_margins(starts, samples):
+    return np.add.outer(starts, [-0.1 * samples, 1.1 * samples])
+
+
+@pytest.mark.parametrize("waveform", [tone, chirp, hops, barker])
+@pytest.mark.parametrize(("snr_db", "tolerance"), [(-7, 300), (0, 100), (40, 12)])
+def test_each_pulse_is_found_once_with_a_margin(waveform, snr_db, tolerance):
+    starts = [3_000, 9_000, 20_011]
+    found = spans(place(noise(30_000), waveform(1_200, snr_db), starts))
+    np.testing.assert_allclose(found, with_margins(starts, 1_200), atol=tolerance)
+
+
+@pytest.mark.parametrize("samples", [128, 65_536])
+def test_the_shortest_and_longest_pulses(samples):
+    found = spans(place(noise(120_000), chirp(samples, 6), [20_000]))
+    np.testing.assert_allclose(found, with_margins([20_000], samples), atol=12)
+
+
+def test_strong_pulses_close_together_stay_apart():
+    starts = np.arange(500, 19_000, 200)
+    found = spans(place(noise(20_000), tone(100, 20), starts))
+    np.testing.assert_allclose(found, with_margins(starts, 100), atol=8)
+
+
+def test_a_pulse_comes_with_its_own_samples_and_tuning():
+    iq = place(noise(10_000), chirp(1_000, 10), [4_000]).astype(np.complex64)
+    (pulse,) = search.find_pulses(iq, sample_rate_hz=2e6, tuned_hz=9e9)
+    np.testing.assert_array_equal(pulse.iq, iq[pulse.offset :][: len(pulse.iq)])
+    assert (pulse.sample_rate_hz, pulse.tuned_hz) == (2e6, 9e9)
+
+
+def test_real_recordings_stay_real():
+    (pulse,) = find(place(noise(20_000), chirp(1_200, 3), [5_000]).real + 4)
+    assert pulse.iq.dtype == np.float32
+    assert pulse.offset == pytest.approx(4_880, abs=60)
+    assert pulse.iq.mean() == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda x: x, id="white"),
+        pytest.param(lambda x: x * 10 ** (np.sin(np.arange(len(x)) / 2e4) / 2), id="drift"),
+        pytest.param(lambda x: x * np.where(np.arange(len(x)) < 70_000, 1, 5), id="step"),
+        pytest.param(lambda x: signal.lfilter([1], [1, -0.9], x), id="coloured"),
+        pytest.param(lambda x: signal.lfilter([1], [1, -0.9], x.real), id="real"),
+        pytest.param(lambda x: signal.lfilter(*signal.butter(8, 0.3), x), id="filtered"),
+        pytest.param(lambda x: np.sign(x.real) + 1j * np.sign(x.imag), id="one-bit"),
+        pytest.param(lambda x: x + 10, id="dc"),
+        pytest.param(lambda x: x * 0, id="zeros"),
+    ],
+)
+def test_noise_gives_nothing(spoil):
+    assert find(spoil(noise(150_000))) == []
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_units_do_not_matter(scale):
+    iq = place(noise(10_000), chirp(1_000, 5), [4_000])
+    np.testing.assert_array_equal(spans(iq * scale), spans(iq))
+
+
+@pytest.mark.parametrize(
+    ("frequencies", "snr_db"),
+    [
+        pytest.param(np.zeros(60_000), 20, id="dc"),
+        pytest.param(np.full(60_000, 0.17), 30, id="tone"),
+        pytest.param(-0.2 + 0.002 * np.sin(np.arange(60_000) / 500), 20, id="fm"),
+    ],
+)
+def test_an_interferer_is_ignored_and_removed(frequencies, snr_db):
+    starts = [10_000, 30_000, 45_000]
+    clean = place(noise(60_000), chirp(1_200, 0), starts)
+    pulses = find(clean + sweep(frequencies, snr_db))
+    assert [pulse.offset for pulse in pulses] == pytest.approx(np.subtract(starts, 120), abs=100)
+    for pulse in pulses:
+        error = pulse.iq - clean[pulse.offset :][: len(pulse.iq)]
+        assert np.mean(np.abs(error) ** 2) < 0.1
+
+
+def test_a_pulse_at_0_hz_outlives_a_dc_offset():
+    (pulse,) = find(place(noise(30_000), np.full(1_000, 30), [9_000]) + 3j)
+    assert pulse.iq[200:-200].mean() == pytest.approx(30, abs=0.2)
+
+
+@pytest.mark.parametrize("waveform", [tone, chirp, hops, barker])
+@pytest.mark.parametrize(("samples", "margin"), [(1_200, 0), (3_000, 40), (20_000, 300)])
+def test_a_file_that_is_nearly_all_one_pulse(waveform, samples, margin):
+    iq = place(noise(samples + 2 * margin), waveform(samples, 25), [margin])
+    assert spans(iq).tolist() == [[0, len(iq)]]
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(detection, "BLOCK_SAMPLES", 2**17 + 2**15)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("bandwidth", [0, 0.02, 0.4])
+def test_a_continuous_signal_comes_in_adjoining_windows(bandwidth):
+    iq = noise(260_000) + sweep(0.03 + bandwidth * (np.arange(260_000) % 5_000) / 5_000, 10)
+    starts, stops = spans(iq).T
+    assert [*starts, len(iq)] == [0, *stops]
+    assert max(stops - starts) <= search.WINDOW_SAMPLES
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("shift", [-1_200, -600, 0])
+def test_pulses_across_block_boundaries_are_found_once(shift):
+    blocks = list(search._blocks(300_000))
+    edges = {edge for a, b in blocks for edge in (a, b, a + search.BLOCK_SAMPLES)}
+    starts = np.array(sorted(edges - {0, 300_000})) + shift
+    found = spans(place(noise(300_000), chirp(1_200, 10), starts))
+    assert len(blocks) == 3
+    np.testing.assert_allclose(found, with_margins(starts, 1_200), atol=12)
+
+
+@given(st.lists(st.integers(-6, 6), min_size=1, max_size=9), st.sampled_from([0.5, 2.5, 7.5]))
+def test_best_spans_match_a_search_of_every_choice(scores, cost):
+    def total(is_on):
+        return np.dot(is_on, scores) - cost * np.sum(np.diff(is_on, prepend=0) == 1)
+
+    chosen = np.zeros(len(scores), int)
+    for start, stop in search.best_spans(np.array(scores, float), cost):
+        chosen[start:stop] = 1
+    assert total(chosen) == max(map(total, itertools.product((0, 1), repeat=len(scores))))
+
+
+@given(
+    length=st.integers(MIN_SAMPLES, 9_000),
+    bursts=st.lists(st.tuples(st.floats(0, 1), st.integers(1, 3_000)), max_size=4),
+    noise_level=st.sampled_from([0, 1]),
+)
+def test_any_recording_gives_ordered_pulses_inside_it(length, bursts, noise_level):
+    iq = noise_level * noise(length)
+    for position, samples in bursts:
+        part = iq[int(position * length) :][:samples]
+        part += chirp(len(part), 20)
+    pulses = find(iq)
+    assert [pulse.offset for pulse in pulses] == sorted(pulse.offset for pulse in pulses)
+    for pulse in pulses:
+        assert MIN_SAMPLES <= len(pulse.iq) <= length - pulse.offset
+        assert np.isfinite(pulse.iq).all()

@@ -1,0 +1,1 @@
+"""What is done only because it is faster on a CPU. docs/speed.md says what each gains."""

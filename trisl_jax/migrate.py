@@ -1,0 +1,89 @@
+"""From what earlier releases saved to today's form. No other file knows an earlier format.
+
+Format 1 is that of releases 0.1 and 0.2. Its arrays need no change.
+"""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+FORMAT_VERSION = 2
+
+_MOVED = {
+    "lpi.wide": "lpi.simulation.realistic",
+    "trisl_jax.pdw.wide": "trisl_jax.pdw.simulation.realistic",
+    "trisl_jax.pdw.network": "trisl_jax.pdw.models.pulse_net",
+}
+_UNCHANGED = "trisl_jax.training.method:unchanged"
+
+_TRAINED = {"precision": "float32", "tensorboard": False, "init": ""}
+_PAPER_NETWORK = {"encoder": "starsn", "shrinkage": True, "attention": True, "momentum": 0.0}
+_LATER_KEYS: dict[tuple[str, str], dict[str, Any]] = {
+    ("pdw", "paper"): {**_TRAINED, "optimiser": {"cycles": 1}, "network": _PAPER_NETWORK},
+    ("pdw", "default"): {
+        **_TRAINED,
+        "optimiser": {"cycles": 1},
+        "network": {"encoder": "pulse_net"},
+    },
+    ("pdw", "modulations"): {**_TRAINED, "optimiser": {"cycles": 1}},
+    ("lpi", "paper"): {"features": "msst_dwt", "standardise": False},
+    ("lpi", "lpi_net"): _TRAINED,
+    ("lpi", "waveforms"): {**_TRAINED, "network": {"encoder": "waveform_net"}},
+}
+"""By track and recipe, the keys that an old config may lack, and the values that it meant."""
+
+
+def _config(old: Mapping[str, Any]) -> dict[str, Any]:
+    config = copy.deepcopy(dict(old))
+    for key, value in _LATER_KEYS.get((config["track"], config["recipe"]), {}).items():
+        config[key] = value | config[key] if isinstance(value, dict) else config.get(key, value)
+    for entry in (*config.get("views", {}).values(), *config.get("losses", {}).values()):
+        module, _, name = entry["fn"].partition(":")
+        if module in _MOVED:
+            entry["fn"] = f"{_MOVED[module]}:{name}"
+        elif entry["fn"] == "lpi.image_networks:unchanged":
+            entry["fn"] = _UNCHANGED
+
+    if config["recipe"] in ("waveforms", "modulations"):  # Their simulators were views.
+        views = config["views"]
+        streams = {name: view.pop("stream", "unlabelled") for name, view in views.items()}
+        config["sources"] = {streams[name]: view for name, view in views.items()}
+        config["views"] = {name: {"fn": _UNCHANGED, "stream": s} for name, s in streams.items()}
+    if config["recipe"] == "waveforms" and (squeezes := config["network"].pop("squeezes")):
+        config["network"] = {"encoder": "msst_channel", "squeezes": squeezes}
+    return config
+
+
+def _model(old: Mapping[str, Any]) -> dict[str, Any]:
+    fitted = dict(old["fitted"])
+    for carried in fitted.keys() & {"gate", "encoder"}:
+        fitted[carried] = _model(fitted[carried])
+    if "parameters" in fitted:  # A column of zeros was a parameter then, and may be one of these.
+        fitted["reads_zeros"] = True
+    if "band" in fitted:
+        names = ("sample_rate_hz", "samples", "hop", "band")
+        fitted["layout"] = {name: fitted.pop(name) for name in names}
+    return {**old, "config": _config(old["config"]), "fitted": fitted}
+
+
+def model(header: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The contents of a `model.json`, as today's format has them."""
+    if header["format_version"] == 1:
+        return {**_model(header), "header_sha256": None}
+    return header
+
+
+def run(record: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:
+    """What a workdir's record says of its run, in the form of `today`'s identity."""
+    record = dict(record)
+    if record.pop("format_version", 1) > 1:
+        return record
+    if "config" in record:
+        record["config"] = _config(record["config"])
+    # It held the text of each of the user's functions, where today's holds their whole files.
+    if (code := record.get("code")) and all(text in "".join(today["code"]) for text in code):
+        record["code"] = today["code"]
+    # An SVM's run held a digest of its unfinished model, which no longer exists.
+    if "encoder" in record and record["config"].get("encoder", "waveforms") == "waveforms":
+        record["encoder"] = today["encoder"]
+    return record

@@ -1,0 +1,1 @@
+"""From a pulse train to a network's inputs."""

@@ -1,0 +1,1 @@
+"""A recogniser for each recipe, with the network and the training data that they use."""

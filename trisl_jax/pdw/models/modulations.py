@@ -1,0 +1,118 @@
+"""The `modulations` recipe: a network proposes the kind of each parameter, and a fit checks it."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from trisl_jax.draws import key_for
+from trisl_jax.models import storage
+from trisl_jax.models.calibration import fit_temperature
+from trisl_jax.models.decisions import UNKNOWN, Decisions
+from trisl_jax.models.network import Task
+from trisl_jax.models.recogniser import Outputs, compiled
+from trisl_jax.models.storage import Stored
+from trisl_jax.pdw.features.windows import as_input
+from trisl_jax.pdw.fitting.answers import Answer, answer
+from trisl_jax.pdw.fitting.pulses import Proposal
+from trisl_jax.pdw.models import timeline
+from trisl_jax.pdw.models.pulse_net import PulseNet
+from trisl_jax.pdw.models.trains import SHIPPED, Counts, ModeTable, Pooled, TrainRecogniser
+from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
+from trisl_jax.pdw.simulation.benchmark import kind_table
+from trisl_jax.pdw.simulation.patterns import KINDS
+from trisl_jax.training.examples import Examples
+from trisl_jax.training.labels import class_numbers
+from trisl_jax.training.method import Source
+
+TRIPLES = {"/".join(kinds): kinds for kinds in itertools.product(KINDS, repeat=3)}
+"""Every combination of kinds, as a table of modes."""
+
+CALIBRATION_TRAINS = 2048
+
+
+def _as_decision(record: dict[str, Any]) -> dict[str, Any]:
+    """Three kinds as one answer: the mode's name if the table has it, else the triple."""
+    parts = [record[name] for name in PARAMETERS]
+    closest = record["mode"] or "/".join(part["closest"] if part else "none" for part in parts)
+    confidence = round(float(np.prod([part["confidence"] for part in parts if part])), 4)
+    label = UNKNOWN if "note" in record else closest
+    return {"label": label, "closest": closest, "confidence": confidence, **record}
+
+
+class Modulations(TrainRecogniser):
+    """Its logits are (..., 3, kinds + 1), for PRI, RF and PW. The last stands for a mixture.
+
+    The pure call gives the network's proposal. `predict` and `score` also fit it to the pulses.
+    """
+
+    SIMULATES = True
+    EXTRA_CLASSES = 1
+    ENCODERS = ("pulse_net",)
+
+    @classmethod
+    def shipped(cls) -> Self:
+        return cls.restore(storage.read(SHIPPED / "modulations"))
+
+    @classmethod
+    def build(cls, classes: int, encoder: Any, **options: Any) -> nn.Module:
+        return PulseNet(classes + 1, per_parameter=True, **options)
+
+    @compiled
+    def conclude(self, pooled: Sequence[Pooled], counts: Counts) -> Outputs:
+        ((logits, embedding),) = pooled
+        mixed = jnp.mean(jax.nn.softmax(logits)[..., -1], axis=1, where=counts.parameters)
+        known = (mixed < 0.5) & (counts.pulses >= MIN_PULSES)
+        return Outputs(logits, embedding, jax.nn.softmax(logits[..., :-1]), known)
+
+    def propose(self, trains: Sequence[PulseTrain]) -> list[Proposal]:
+        """What the network makes of each train, for the fit to check."""
+        found = self.by_window([as_input(train.pdw) for train in trains])
+        return [Proposal(own["start"], own["logits"], own["is_true"]) for own in found]
+
+    def _answers(
+        self, trains: Sequence[PulseTrain], modes: ModeTable, **options: bool
+    ) -> list[Answer]:
+        pairs = zip(trains, self.propose(trains), strict=True)
+        return [answer(train, proposal, modes, **options) for train, proposal in pairs]
+
+    def recognise(self, examples: Sequence[PulseTrain]) -> Decisions:
+        answers = self._answers(examples, {})
+        known = np.array([own.known.all() for own in answers])
+        return Decisions(np.stack([own.chances for own in answers]), known)
+
+    def records(self, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Any]:
+        return [own.record for own in self._answers(trains, modes)]
+
+    def timeline(self, train: PulseTrain, modes: ModeTable) -> list[Any]:
+        spans = timeline.segments(train, self.propose([train])[0])
+        parts = [train.part(span["start"], span["stop"]) for span in spans]
+        answers = self._answers(parts, modes, is_segment=True)
+        return [span | _as_decision(own.record) for span, own in zip(spans, answers, strict=True)]
+
+    def tested(self, config: dict[str, Any]) -> dict[str, Any]:
+        return config | {"data": {**config["data"], "modes": TRIPLES}}
+
+    def truth(self, labels: Sequence[str]) -> np.ndarray:
+        table = {**self.config["data"]["modes"], **TRIPLES}
+        return kind_table(table)[class_numbers(labels, list(table))]
+
+    @classmethod
+    def prepare(cls, config: dict[str, Any], data: Examples, start: Stored | None) -> Task:
+        model = cls.untrained(config, KINDS)
+        task = model.task(config, lambda step: {}, start, data="", simulated=False)
+        source = task.trainer.method.sources["wide"]
+        return task._replace(
+            calibrate=functools.partial(cls._calibrated, source=source, seed=config["seed"])
+        )
+
+    def _calibrated(self, source: Source, seed: int) -> Self:
+        fresh = source.draw(key_for(seed, "calibration"), CALIBRATION_TRAINS)
+        logits, present = self.pooled(list(fresh["x"])).logits, fresh["label"] >= 0
+        temperature = fit_temperature(np.asarray(logits[present]), fresh["label"][present])
+        return self.replace(temperature=temperature, calibrated=True)

@@ -1,0 +1,1 @@
+"""The kinds of modulation, and random trains drawn from them."""

@@ -1,0 +1,413 @@
+"""What both tracks do alike: load, simulate, train, sweep, score and report."""
+
+import abc
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic
+
+import numpy as np
+
+from trisl_jax._host import hosts
+from trisl_jax._host.batching import batched
+from trisl_jax._host.files import PathLike
+from trisl_jax._host.folders import Part
+from trisl_jax.draws import key_for
+from trisl_jax.errors import UserError, check_choice
+from trisl_jax.evaluation.sweep import Cell, Condition, Simulator, Sweep, run_sweep, score_labelled
+from trisl_jax.models import storage
+from trisl_jax.models.decisions import Decisions
+from trisl_jax.models.network import NetworkRecogniser, Task
+from trisl_jax.models.recogniser import Recogniser
+from trisl_jax.models.storage import Stored
+from trisl_jax.training import settings
+from trisl_jax.training.examples import SIMULATED, E, Examples, Sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from trisl_jax.evaluation.sections import Reporter
+
+Model = PathLike | Recogniser
+"""A shipped model's name, the workdir of a `train` run, or a loaded model."""
+
+_AT_ONCE = 256
+"""How many examples `predict` holds at a time."""
+
+
+class Track(abc.ABC, Generic[E]):
+    """A kind of signal. A subclass reads, simulates and draws it, and names its recipes."""
+
+    name: str
+    recipes: Mapping[str, type[Recogniser]]
+    """The one table from a recipe's name to its class."""
+    shipped: Path
+    usual_model: str
+    reading: tuple[str, ...]
+    """The keywords that its readers take."""
+    shares_reading = False
+    """Whether each of several hosts reads only its share of the training data."""
+
+    @abc.abstractmethod
+    def read_unlabelled(self, data: Any, **reading: Any) -> Iterable[E]:
+        """The examples in a file or in memory, as `predict` sees them."""
+
+    @abc.abstractmethod
+    def read_files(self, path: PathLike, *, part: Part, **reading: Any) -> Iterable[E]:
+        """The labelled examples in a file or a folder."""
+
+    @abc.abstractmethod
+    def read_memory(self, data: Any, **reading: Any) -> Iterable[E]:
+        """The labelled examples in arrays, frames or records."""
+
+    @abc.abstractmethod
+    def write(self, path: PathLike, examples: Sequence[E]) -> None:
+        """Writes simulated examples to a new file."""
+
+    @abc.abstractmethod
+    def simulated(
+        self, config: Mapping[str, Any], purpose: str, *, labelled: int, unlabelled: int, part: Part
+    ) -> Iterator[E]:
+        """Examples of the config's classes: so many of each with labels, then so many without."""
+
+    @abc.abstractmethod
+    def conditions(self, plan: Mapping[str, Any]) -> list[Condition]:
+        """The conditions that a config's `sweep` names."""
+
+    @abc.abstractmethod
+    def test_set(self, config: Mapping[str, Any]) -> tuple[Sequence[str], Simulator]:
+        """The names of the classes that a sweep simulates, and their simulator."""
+
+    @abc.abstractmethod
+    def plot(self, examples: Sequence[E], records: Sequence[Any] | None = None) -> "Figure":
+        """The first few examples, with what `predict` said of them."""
+
+    def condition_of(self, example: E) -> Condition:
+        """The condition that a labelled example states, if any."""
+        return {}
+
+    def resolve(self, config: Any) -> dict[str, Any]:
+        """The config as a plain dict, or an error before any work is done."""
+        config = settings.resolve(config, self.name)
+        self.recipe(config).check(config)
+        return config
+
+    def recipe(self, config: Mapping[str, Any]) -> type[Recogniser]:
+        check_choice("config.recipe", config["recipe"], self.recipes)
+        return self.recipes[config["recipe"]]
+
+    def read_model(self, model: Model | None) -> Stored:
+        """A model of this track as plain data."""
+        if isinstance(model, Recogniser):
+            return self.load(model).stored()
+        folder = storage.find(model or self.usual_model, self.name, self.shipped)
+        stored = storage.read(folder)
+        with storage.opening(folder):
+            self._check_track(folder, stored.config["track"])
+        return stored
+
+    def _check_track(self, name: PathLike, other: str) -> None:
+        if other != self.name:
+            raise UserError(f"{name} is a model of the {other} track. Use `trisl {other}`.")
+
+    def restore(self, stored: Stored, name: PathLike, encoder: Any = None) -> Recogniser:
+        with storage.opening(name):
+            recipe = self.recipes[stored.config["recipe"]]
+        return recipe.open(stored, name, encoder)
+
+    def load(self, model: Model | None = None, *, encoder: Any = None) -> Recogniser:
+        """Opens a model. No code from its folder runs.
+
+        Args:
+            model: A shipped model's name or the workdir of a `train` run. By default it is
+                `modulations` on the pdw track and `waveforms` on the lpi track.
+            encoder: For a model that was trained with a Flax module of your own, that module
+                again: its class, an instance, or `"file.py:Name"`.
+
+        Returns:
+            A `Recogniser`, which is a pytree that can be called.
+
+        >>> from trisl_jax import pdw
+        >>> pdw.load("modes").classes
+        ('MODE1', 'MODE2', 'MODE3', 'MODE4', 'MODE5', 'MODE6')
+        """
+        if isinstance(model, Recogniser):
+            self._check_track("This", model.config["track"])
+            return model
+        return self.restore(self.read_model(model), model or self.usual_model, encoder)
+
+    def trained(self, config: Mapping[str, Any], workdir: Path) -> Recogniser:
+        """The model that this config left in a workdir. The config names any encoder again."""
+        encoder = config.get("network", {}).get("encoder")
+        is_own = encoder not in getattr(self.recipe(config), "ENCODERS", ())
+        return self.load(workdir, encoder=encoder if is_own else None)
+
+    def predict(
+        self, data: Any, model: Model, reading: Mapping[str, Any], **options: Any
+    ) -> list[Any]:
+        """A record for each example. Each track's own `predict` documents the options."""
+        loaded, chunks = self.load(model), batched(self.read_unlabelled(data, **reading), _AT_ONCE)
+        return [record for chunk in chunks for record in loaded.describe(chunk, **options)]
+
+    def simulate(self, config: Any) -> list[E]:
+        """Simulates the classes that a config's `data` describes.
+
+        Args:
+            config: From `trisl_jax.configs.load`. Its `simulate` says how many of each class.
+
+        Returns:
+            `PulseTrain`s or `Pulse`s: first those with labels, then those without.
+
+        >>> from trisl_jax import configs, pdw
+        >>> sizes = {"simulate.labelled": 1, "data.pulses": 64}
+        >>> [train.pdw.shape for train in pdw.simulate(configs.load("pdw", "paper", sizes))][:2]
+        [(64, 3), (64, 3)]
+        """
+        config = self.resolve(config)
+        return list(self.simulated(config, "simulate", **config["simulate"], part=list))
+
+    def _labelled(
+        self, data: Any, part: Part, sample: Sample[E] | None, reading: Mapping[str, Any]
+    ) -> Examples[E]:
+        if isinstance(data, str | os.PathLike):
+            examples, source = self.read_files(data, part=part, **reading), os.fspath(data)
+        else:
+            examples, source = self.read_memory(data, **reading), "The data"
+            if part is not list and hosts.count() > 1:
+                examples = part(list(examples))
+        return Examples(sample.tap(examples) if sample else examples, source)
+
+    def _check_reading(self, data: Any, reading: Mapping[str, Any]) -> None:
+        for name, value in reading.items():
+            check_choice("A keyword", name, ["data", *self.reading])
+            if data is None and value is not None:
+                raise UserError(f"{name} says how to read data, and none is given. Give the data.")
+
+    def _inputs(
+        self,
+        config: dict[str, Any],
+        data: Any,
+        sample: Sample[E] | None,
+        reading: Mapping[str, Any],
+    ) -> tuple[Examples[E], Stored | None]:
+        """What a recipe trains on, and the model that it starts from."""
+        self._check_reading(data, reading)
+        init, part = config.get("init"), hosts.share if self.shares_reading else list
+        start = storage.from_first_host(lambda: self.read_model(init)) if init else None
+        if self.recipe(config).SIMULATES:
+            if data is not None:
+                raise UserError(
+                    f"`{config['recipe']}` simulates its own data. Use --config=default for yours."
+                )
+            return Examples((), SIMULATED), start
+        if data is not None:
+            return self._labelled(data, part, sample, reading), start
+        sizes = {name: config["data"][name] for name in ("labelled", "unlabelled")}
+        return Examples(self.simulated(config, "train", **sizes, part=part), SIMULATED), start
+
+    def prepare(self, config: Any, data: Any = None, **reading: Any) -> Task:
+        """Reads the data for a recipe with a network, so that you can take the steps yourself.
+
+        Args:
+            config, data, reading: As for `train`.
+
+        Returns:
+            A `Task`, with the trainer, the batches, the first state, and `finish` for the last.
+
+        >>> from trisl_jax import configs, pdw
+        >>> sizes = {"data.pulses": 64, "data.labelled": 4, "data.unlabelled": 0}
+        >>> task = pdw.prepare(configs.load("pdw", "paper_small", sizes))
+        >>> task.batch(0)["labelled"]["x"].shape
+        (24, 64, 3)
+        """
+        config = self.resolve(config)
+        recipe = self.recipe(config)
+        if not issubclass(recipe, NetworkRecogniser):
+            raise UserError(f"`{config['recipe']}` trains no network. Call train(config) instead.")
+        return recipe.prepare(config, *self._inputs(config, data, None, reading))
+
+    def train(
+        self,
+        config: Any,
+        workdir: PathLike | None = None,
+        data: Any = None,
+        *,
+        sample: Sample[E] | None = None,
+        **reading: Any,
+    ) -> Recogniser:
+        """Trains a model. With a workdir, the same call resumes an interrupted run.
+
+        Args:
+            config: From `trisl_jax.configs.load`. Its `init` names a model to fine-tune.
+            workdir: The folder for the model, the checkpoints and the metrics. Without one,
+                nothing is written.
+            data: A labelled file or folder, a DataFrame with a label column, or `PulseTrain`s or
+                `Pulse`s. Without it, the config's classes are simulated.
+            sample: Keeps a few of the examples as they are read, for a report.
+            reading: `columns`, `units` and `encoding` as for `read_trains`, or `sample_rate_hz`
+                and `datatype` as for `read_pulses`.
+
+        Returns:
+            The trained model.
+
+        >>> import lpi
+        >>> from trisl_jax import configs
+        >>> few = {"data.classes": "CW,LFM", "data.labelled": 4, "data.unlabelled": 0}
+        >>> lpi.train(configs.load("lpi", "paper", few)).classes
+        ('CW', 'LFM')
+        """
+        config, folder = self.resolve(config), None if workdir is None else Path(workdir)
+        recipe = self.recipe(config)
+        if recipe.ON_ONE_HOST and hosts.count() > 1:
+            raise UserError("One SVM is fitted on one host. Leave out the flags for several hosts.")
+        examples, start = self._inputs(config, data, sample, reading)
+        model = recipe.fit(config, examples, folder, start)
+        if folder:
+            hosts.first(lambda: storage.write(model.stored(), folder, overwrite=True))
+        return model
+
+    def sweep(self, model: Model | None = None, config: Any = None) -> Sweep:
+        """Scores a model on fresh simulated examples, which never leave the device.
+
+        Args:
+            model: As for `load`, or a loaded model. `modulations` is scored on all 343 triples
+                of kinds, and is right only if all three are.
+            config: Its `sweep` names the conditions, and its `data` the classes. By default it is
+                the model's own.
+
+        Returns:
+            A `Sweep`, with a cell for each SNR, or for each pair of missing and false ratios.
+
+        >>> import lpi
+        >>> from trisl_jax import configs
+        >>> plan = {"sweep.snr_db": (-20, 10), "sweep.per_class": 2}
+        >>> deep, clear = lpi.sweep("waveforms", configs.load("lpi", "default", plan)).rows()
+        >>> deep["accuracy"] < clear["accuracy"]
+        True
+        """
+        loaded = self.load(model)
+        config = loaded.tested(settings.resolve(config or loaded.config, self.name))
+        names, simulate = self.test_set(config)
+        labels = np.tile(np.arange(len(names)), config["sweep"]["per_class"])
+        cells = run_sweep(
+            simulate,
+            loaded.recognise_simulated,
+            key_for(config["seed"], "test"),
+            labels,
+            loaded.truth(names)[labels],
+            self.conditions(config["sweep"]),
+        )
+        return Sweep(loaded.classes, cells)
+
+    def _trained_under(
+        self, config: Mapping[str, Any], workdir: PathLike | None, condition: Condition
+    ) -> Cell:
+        only = {name: (value,) for name, value in condition.items()}
+        config = {**config, **{table: {**config[table], **only} for table in ("data", "sweep")}}
+        folder = workdir and Path(workdir, f"{condition['snr_db']:g}dB")
+        return self.sweep(self.train(config, folder)).cells[0]
+
+    def sweep_recipe(self, config: Any, workdir: PathLike | None = None) -> Sweep:
+        """Trains a recipe on simulated data, and sweeps it.
+
+        As in the papers, a pdw recipe trains once, and an lpi recipe anew at each SNR. Only
+        `waveforms` is one model for all SNRs.
+
+        Args:
+            config: From `trisl_jax.configs.load`.
+            workdir: Where networks are left, and resume. An SVM is not saved.
+
+        Returns:
+            A `Sweep`, as from `sweep`.
+
+        >>> import lpi
+        >>> from trisl_jax import configs
+        >>> few = {"data.classes": "CW,LFM", "data.labelled": 4, "data.unlabelled": 0}
+        >>> plan = {"sweep.snr_db": 0, "sweep.per_class": 4}
+        >>> lpi.sweep_recipe(configs.load("lpi", "paper", few | plan)).rows()[0]["accuracy"]
+        1.0
+        """
+        config = self.resolve(config)
+        recipe, tested = self.recipe(config), self.conditions(config["sweep"])
+        if not recipe.PER_CONDITION:
+            return self.sweep(self.train(config, workdir), config)
+        if recipe.ON_ONE_HOST:
+            cells = _shared_by_hosts(functools.partial(self._trained_under, config, None), tested)
+        else:
+            cells = [self._trained_under(config, workdir, condition) for condition in tested]
+        return Sweep(tuple(sorted(self.test_set(config)[0])), cells)
+
+    def score(
+        self, model: Model, data: Any, *, sample: Sample[E] | None = None, **reading: Any
+    ) -> Sweep:
+        """Scores a model's answers, as `predict` gives them, on your labelled examples.
+
+        Args:
+            model: As for `load`, or a loaded model. For `modulations`, a label is a mode of its
+                table, or a triple such as "stagger/constant/jitter".
+            data, sample, reading: As for `train`.
+
+        Returns:
+            A `Sweep` of one cell, or of one for each SNR if the data states them.
+
+        >>> import lpi
+        >>> tone = lpi.Pulse(np.exp(0.5j * np.arange(1000)), sample_rate_hz=1e6, label="CW")
+        >>> lpi.score("waveforms", [tone]).rows()[0]["accuracy"]
+        1.0
+        """
+        self._check_reading(data, reading)
+        loaded, examples = self.load(model), self._labelled(data, hosts.share, sample, reading)
+        cells = score_labelled(examples, loaded.recognise, loaded.truth, self.condition_of)
+        return Sweep(loaded.classes, cells)
+
+    def reporter(self) -> "Reporter":
+        from trisl_jax.evaluation.sections import Reporter  # matplotlib is slow to import.
+
+        return Reporter(self.plot, self.score, self._shown)
+
+    def _shown(self, config: Mapping[str, Any], count: int) -> list[E]:
+        each = max(count // len(self.test_set(config)[0]), 1)
+        return list(self.simulated(config, "simulate", labelled=each, unlabelled=0, part=list))
+
+    def report(
+        self,
+        path: PathLike,
+        model: Model,
+        examples: Sequence[E] = (),
+        *,
+        sweep: Sweep | None = None,
+    ) -> None:
+        """Writes an HTML page on a model, with its learning curves if it is given as a workdir.
+
+        Args:
+            path: The new file.
+            model: As for `load`, or a loaded model.
+            examples: Labelled examples to show and to score. Without them, some are simulated.
+            sweep: Results to show in place of that score.
+
+        >>> import lpi
+        >>> tone = lpi.Pulse(np.exp(0.5j * np.arange(1000)), sample_rate_hz=1e6, label="CW")
+        >>> lpi.report("page.html", "waveforms", [tone])
+        """
+        from trisl_jax.evaluation.report import write_report
+
+        workdir = None if isinstance(model, Recogniser) else model
+        sections = self.reporter().of_model(
+            self.load(model), examples, sweep=sweep, workdir=workdir
+        )
+        write_report(path, "A trisl-jax model", sections)
+
+
+def _shared_by_hosts(
+    work: Callable[[Condition], Cell], conditions: Sequence[Condition]
+) -> list[Cell]:
+    """Each host works out the cells of its own share of the conditions, alone."""
+
+    def on_this_host() -> list[list[np.ndarray]]:
+        own = hosts.share(conditions)
+        with hosts.alone():
+            return [[cell.truth, *cell.decisions] for cell in map(work, own)]
+
+    found = zip(conditions, hosts.joined(on_this_host), strict=True)
+    return [Cell(condition, truth, Decisions(*rest)) for condition, (truth, *rest) in found]
