@@ -145,7 +145,7 @@ def test_a_file_that_is_nearly_all_one_pulse(waveform, samples, margin):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(detection, "BLOCK_SAMPLES", 2**17 + 2**15)
+    monkeypatch.setattr(search, "BLOCK_SAMPLES", 2**17 + 2**15)
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -153,7 +153,7 @@ def test_a_given_rate_overrides_the_files_with_a_warning(tmp_path, caplog):
 
 
 def test_memory_does_not_grow_with_the_recording(tmp_path, monkeypatch):
-    monkeypatch.setattr(detection, "BLOCK_SAMPLES", 2**18)
+    monkeypatch.setattr(search, "BLOCK_SAMPLES", 2**18)
     peaks = []
     for repeats in (40, 160):
         np.tile(IQ, repeats).tofile(path := tmp_path / f"{repeats}.cf32")
