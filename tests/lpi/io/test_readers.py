@@ -12,6 +12,7 @@ import sigmf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lpi.detection import search
 from lpi.io import arrays
 from lpi.io.readers import as_pulses, read_labelled, read_pulses
 from lpi.records import Pulse
