@@ -11,6 +11,7 @@ import pytest
 import lpi
 from trisl_jax import configs, pdw
 from trisl_jax.errors import UserError
+from trisl_jax.pdw.models import pulse_net
 from trisl_jax.training import make_step
 from trisl_jax.training.journal import read_metrics
 
@@ -137,6 +138,24 @@ def test_steps_taken_by_hand_equal_train_and_a_saved_network_goes_on_from_its_we
     np.testing.assert_array_equal(tuning.model.mean, model.mean)
     with pytest.raises(UserError, match=r"config\.init has no weights"):
         pdw.prepare(configs.override(config, {"init": "modes"}))
+
+
+def test_as_many_other_classes_get_a_new_last_layer_and_keep_a_layer_of_that_width():
+    config = configs.load("pdw", "paper", TRAINS | {"network.widths": (2, 4)})
+    task = pdw.prepare(config)
+    model = task.finish(task.initial_state())
+    for classes, dropped in ((("a", "b"), set()), (("b", "c"), {"Dense_0"})):
+        tuning = pdw.prepare(configs.override(config, {"init": model.replace(classes=classes)}))
+        kept = {name: own for name, own in model.network["params"].items() if name not in dropped}
+        chex.assert_trees_all_equal(tuning.model.network["params"], jax.device_get(kept))
+
+
+def test_a_users_encoder_sees_a_short_train_repeated_and_no_padding():
+    x = np.zeros((8, 3), np.float32)
+    x[:2] = [[100, 9000, 1], [104, 9000, 1]]
+    step = np.log1p(np.log(1.04) / 2 / 0.005) / 3
+    expected = np.tile([[-step, 0, 0], [step, 0, 0]], (4, 1))
+    np.testing.assert_allclose(jax.jit(pulse_net._repeated_ratios)(x), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("api", "recipe"), [(lpi, "waveforms"), (pdw, "modulations")])

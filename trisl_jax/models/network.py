@@ -153,19 +153,23 @@ class NetworkRecogniser(Recogniser):
                 )
             raise ValueError(f"the weights do not fit the classes and the config: {misfit}")
 
-    def _inherited(self, start: Stored) -> PyTree:
-        """The weights of `start`, but for a last layer that has another number of classes."""
-        theirs, kept = flatten_dict(start.arrays.get("network", {}), sep="/"), {}
-        for path, shape in self._wanted_shapes().items():
-            is_head = shape[-1:] == (len(self.classes) + self.EXTRA_CLASSES,)
-            if path in theirs and theirs[path].shape == shape:
-                kept[path] = theirs[path]
-            elif not (is_head and start.classes != self.classes):
+    def _inherited(self, config: Mapping[str, Any], start: Stored) -> PyTree:
+        """The weights of `start`, but for a last layer that stands for other classes."""
+        theirs, wanted = (
+            flatten_dict(start.arrays.get("network", {}), sep="/"),
+            self._wanted_shapes(),
+        )
+        if start.classes != self.classes:  # That layer is whatever grows with one more class.
+            derived = self.derive(config, len(self.classes) + 1, config["network"].get("encoder"))
+            grown = self.replace(classes=(*self.classes, ""), **derived)._wanted_shapes()
+            wanted = {path: shape for path, shape in wanted.items() if grown[path] == shape}
+        for path, shape in wanted.items():
+            if path not in theirs or theirs[path].shape != shape:
                 raise UserError(
                     f"config.init has no weights of the shape {shape} for {path}. Start from a "
                     "model of the same recipe, with the same config.network."
                 )
-        return unflatten_dict(kept, sep="/")
+        return unflatten_dict({path: theirs[path] for path in wanted}, sep="/")
 
     def task(
         self,
@@ -177,7 +181,7 @@ class NetworkRecogniser(Recogniser):
         """The task of training this model on those batches."""
         if self.own_encoder:
             self._wanted_shapes()
-        model = self.replace(network=self._inherited(start)) if start else self
+        model = self.replace(network=self._inherited(config, start)) if start else self
         identity |= {"init": storage.digest(start)} if start else {}
         return Task(build_trainer(self.module, config), batch, model, lambda model: model, identity)
 

@@ -46,7 +46,7 @@ def _around(u: Series, lags: range, present: Present) -> Float[Array, "series la
     return u[:, jnp.clip(there, 0, present.sum() - 1)]
 
 
-def _compress(difference: Array) -> Array:
+def compress(difference: Array) -> Array:
     """Linear up to the measurement error, and logarithmic beyond."""
     return jnp.sign(difference) * jnp.log1p(jnp.abs(difference) / 0.005) / 3
 
@@ -94,13 +94,13 @@ def _local(u: Series, present: Present) -> Float[Array, "series 9 pulses"]:
     spread = jnp.sqrt(_mean(u**2, present) + 1e-30) + 1e-4
     steps = u[:, None] - _around(u, range(-1, -5, -1), present)
     own = [
-        _compress(u),
+        compress(u),
         jnp.clip(u / spread, -4, 4),
         jnp.tanh(4 * steps[:, 0] / spread),
         jnp.broadcast_to(jnp.log(spread) / 3 + 1, u.shape),
-        _compress(steps[:, 0]),
+        compress(steps[:, 0]),
     ]
-    return jnp.concatenate([jnp.stack(own, axis=1), _compress(jnp.abs(steps))], axis=1)
+    return jnp.concatenate([jnp.stack(own, axis=1), compress(jnp.abs(steps))], axis=1)
 
 
 def _recurrences(u: Series, present: Present) -> Float[Array, "series 16 pulses"]:
@@ -130,7 +130,7 @@ def sieve_features(x: Train) -> Float[Array, "pulses features"]:
     runs = series[np.array([[0, 0], [1, 1], [2, 2], [1, 2], [0, 0]])]
     among = series[np.array([[0, 0], [1, 1], [2, 2], [1, 2], [3, 3]])]
     near = jnp.stack([jnp.abs(u - jnp.roll(u, lag, axis=1)) for lag in range(-4, 5) if lag])
-    features = [_local(u, present), _compress(near.min(axis=0)), _matches(runs, among, present)]
+    features = [_local(u, present), compress(near.min(axis=0)), _matches(runs, among, present)]
     return _by_pulse(features, present)
 
 

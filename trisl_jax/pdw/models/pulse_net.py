@@ -124,6 +124,16 @@ class PulseNet(nn.Module):
         return {"embedding": z, "logits": logits, "spans": spans, **sieved}
 
 
+def _repeated_ratios(x: Train) -> Float[Array, "pulses 3"]:
+    """The train's compressed `log_ratios`, repeated until they fill its rows.
+
+    A user's encoder has no mask, and padding would look like pulses of constant values to it.
+    Uncompressed, a modulation of a few percent would be lost beside one missing pulse.
+    """
+    rows = jnp.arange(len(x)) % jnp.maximum(jnp.sum(x[:, 0] > 0), 1)
+    return recurrences.compress(recurrences.log_ratios(x)).T[rows]
+
+
 class OwnPulseNet(nn.Module):
     """The sieve, then a user's encoder on the `log_ratios` of the pulses that are left."""
 
@@ -138,9 +148,7 @@ class OwnPulseNet(nn.Module):
         keys: PRNGKeyArray | None = None,
     ) -> dict[str, Array]:
         x, _, sieved = _sieve(x)
-        outputs = encode(
-            self.encoder, jax.vmap(recurrences.log_ratios)(x).swapaxes(1, 2), train, keys
-        )
+        outputs = encode(self.encoder, jax.vmap(_repeated_ratios)(x), train, keys)
         return {**outputs, "logits": nn.Dense(self.classes)(outputs["embedding"]), **sieved}
 
 
