@@ -77,13 +77,15 @@ def _own_gpus() -> list[int] | None:
     variables = os.environ
     if variables.get("JAX_LOCAL_DEVICE_IDS"):
         return None
-    if int(variables.get("SLURM_NTASKS", 1)) > int(variables.get("SLURM_STEP_NUM_NODES", 1)):
+    # What a batch script starts without `srun` inherits the script's own Slurm variables.
+    if neighbours := variables.get("OMPI_COMM_WORLD_LOCAL_SIZE"):
+        is_shared, place = int(neighbours) > 1, variables.get("OMPI_COMM_WORLD_LOCAL_RANK")
+    elif hosts := variables.get("SLURM_STEP_NUM_NODES"):
+        is_shared = int(variables.get("SLURM_NTASKS", 1)) > int(hosts)
         place = variables.get("SLURM_LOCALID")
-    elif int(variables.get("OMPI_COMM_WORLD_LOCAL_SIZE", 1)) > 1:
-        place = variables.get("OMPI_COMM_WORLD_LOCAL_RANK")
     else:
-        place = None
-    return None if place is None else [int(place)]
+        return None
+    return [int(place)] if is_shared and place else None
 
 
 def join_hosts(flags: Any) -> None:

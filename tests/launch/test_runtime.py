@@ -46,6 +46,18 @@ def test_a_lone_process_gets_all_gpus_and_the_coordinator_one_address(
     }
 
 
+@pytest.mark.parametrize(
+    ("neighbours", "rank", "gpus"), [("", "", None), ("1", "0", None), ("4", "3", [3])]
+)
+def test_the_variables_of_a_batch_script_choose_no_gpu(join, monkeypatch, neighbours, rank, gpus):
+    monkeypatch.delenv("SLURM_STEP_NUM_NODES", raising=False)
+    monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", neighbours)
+    monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_RANK", rank)
+    with pytest.raises(Reached) as reached:
+        join(BY_HAND, JOB_ID="4096", NTASKS="8", LOCALID="0")
+    assert reached.value.args[3] == gpus
+
+
 def test_with_no_cluster_the_flags_are_named(join, monkeypatch):
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     with pytest.raises(UserError, match="--coordinator_address"):
