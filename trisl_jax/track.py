@@ -101,6 +101,11 @@ class Track(abc.ABC, Generic[E]):
         """A model of this track as plain data."""
         if isinstance(model, Recogniser):
             return self.load(model).stored()
+        if not isinstance(model, str | os.PathLike | None):
+            raise UserError(
+                f"The model is a {type(model).__name__}. Give a shipped model's name, a workdir "
+                "or a loaded model. To train and sweep a config, call `sweep_recipe`."
+            )
         folder = storage.find(model or self.usual_model, self.name, self.shipped)
         stored = storage.read(folder)
         with storage.opening(folder):
@@ -257,6 +262,11 @@ class Track(abc.ABC, Generic[E]):
         >>> lpi.train(configs.load("lpi", "paper", few)).classes
         ('CW', 'LFM')
         """
+        if not isinstance(workdir, str | os.PathLike | None):
+            raise UserError(
+                f"The workdir is a {type(workdir).__name__}, not a path. Give examples as "
+                "train(config, data=...)."
+            )
         config, folder = self.resolve(config), None if workdir is None else Path(workdir)
         recipe = self.recipe(config)
         if recipe.ON_ONE_HOST and hosts.count() > 1:

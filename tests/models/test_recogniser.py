@@ -59,6 +59,7 @@ def test_the_gradient_is_finite_and_predicts_the_effect_of_a_small_step(name, qu
     power = sum(np.sum(leaf**2) for leaf in jax.tree.leaves(to_model))
     moved = jax.tree.map(lambda a, slope: a + 0.01 / power * slope, model, to_model)
     assert objective(moved, x)[0] - value == pytest.approx(0.01, rel=0.1)
+    assert not objective(model, jnp.zeros_like(x))[1][1].any()
 
 
 def test_rows_of_zeros_after_a_train_change_nothing_and_a_short_one_is_unknown():
@@ -69,6 +70,20 @@ def test_rows_of_zeros_after_a_train_change_nothing_and_a_short_one_is_unknown()
     expected = model.run([pdw.PulseTrain(own[own[:, 0] > 0]) for own in padded])
     np.testing.assert_allclose(out.logits, expected.logits, atol=5e-3)
     assert out.known.tolist() == [False] + [True] * 5
+
+
+@pytest.mark.parametrize("absent", range(3))
+def test_an_absent_parameter_stays_absent_before_rows_of_zeros(absent):
+    x, model = np.stack([train.pdw[:200] for train in trains()]), pdw.load()
+    x[..., absent] = np.nan
+    out = model(np.pad(x, ((0, 0), (0, 312), (0, 0))))
+    expected = model.run([pdw.PulseTrain(own) for own in x])
+    np.testing.assert_allclose(out.logits, expected.logits, atol=5e-3, equal_nan=False)
+
+
+def test_false_pulses_have_no_value_for_an_absent_parameter():
+    x = pdw.add_false_pulses(jax.random.key(0), np.ones((50, 3)) * [1, np.nan, 1], ratio=0.5).pdw
+    assert np.isnan(x).mean(axis=0).tolist() == [0, 1, 0]
 
 
 def test_a_large_batch_goes_in_blocks_to_the_same_answers(monkeypatch):
@@ -82,6 +97,27 @@ def test_a_large_batch_goes_in_blocks_to_the_same_answers(monkeypatch):
 def test_a_wrong_shape_is_named(shape):
     with pytest.raises(UserError, match=r"Give the model \(\.\.\., pulses, 3\)"):
         pdw.load()(np.ones(shape))
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda: lpi.load()(lpi.Pulse(np.ones(99), 1e6)), "go to `predict`"),
+        (lambda: lpi.load()([np.ones(99), np.ones(98)]), "go to `predict`"),
+        (lambda: lpi.load()("capture.npy"), "go to `predict`"),
+        (lambda: lpi.train("default"), r"configs\.load\('lpi'"),
+        (lambda: lpi.train(configs.load("lpi"), [lpi.Pulse(np.ones(99), 1e6)]), "data="),
+        (lambda: lpi.sweep(configs.load("lpi")), "sweep_recipe"),
+        (lambda: lpi.to_frame(np.ones((2, 3))), "what `predict`"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_explained(call, remedy):
+    with pytest.raises(UserError, match=remedy):
+        call()
+
+
+def test_one_record_makes_one_row():
+    assert pdw.to_frame({"pri": {"label": "jitter"}}).to_dict("list") == {"pri_label": ["jitter"]}
 
 
 def test_a_model_cannot_be_changed_through_its_config():

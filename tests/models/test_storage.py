@@ -65,3 +65,9 @@ def test_a_model_with_a_class_taken_away_is_not_saved(tmp_path):
     model = lpi.load()
     with pytest.raises(ValueError, match="do not fit the classes"):
         model.replace(classes=model.classes[1:]).save(tmp_path)
+
+
+@pytest.mark.parametrize("classes", [tuple("AABCDE"), tuple(range(6))])
+def test_classes_that_are_no_distinct_names_are_not_saved(tmp_path, classes):
+    with pytest.raises(ValueError, match="distinct names"):
+        pdw.load("modes").replace(classes=classes).save(tmp_path)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -35,11 +36,11 @@ def flat_rows(records: Iterable[Record]) -> list[dict[str, Any]]:
     return [dict(item for item in row if item not in absent) for row in rows]
 
 
-def to_frame(results: Sweep | Iterable[Record]) -> "pd.DataFrame":
+def to_frame(results: Sweep | Record | Iterable[Record]) -> "pd.DataFrame":
     """Results as a flat DataFrame.
 
     Args:
-        results: What `predict`, `sweep`, `sweep_recipe` or `score` returned.
+        results: What `predict`, `sweep`, `sweep_recipe` or `score` returned, or one record.
 
     Returns:
         A row for each record, timeline segment or condition. The columns are those of the
@@ -51,4 +52,12 @@ def to_frame(results: Sweep | Iterable[Record]) -> "pd.DataFrame":
     """
     import pandas as pd  # Slow to import.
 
-    return pd.DataFrame(results.rows() if isinstance(results, Sweep) else flat_rows(results))
+    if isinstance(results, Sweep):
+        return pd.DataFrame(results.rows())
+    records = [results] if isinstance(results, Mapping) else list(results)
+    if not all(isinstance(record, Mapping) for record in records):
+        raise UserError(
+            f"This {type(results).__name__} holds no records. Give to_frame what `predict`, "
+            "`sweep` or `score` returned."
+        )
+    return pd.DataFrame(flat_rows(records))

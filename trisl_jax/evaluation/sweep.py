@@ -38,11 +38,11 @@ def readable(condition: Condition) -> dict[str, str]:
 
 class Cell(NamedTuple):
     condition: Condition
-    truth: Int[np.ndarray, "n *parts"]
+    truth: Int[np.ndarray, " n *parts"]
     decisions: Decisions
 
     @property
-    def guess(self) -> Int[np.ndarray, "n *parts"]:
+    def guess(self) -> Int[np.ndarray, " n *parts"]:
         return self.decisions.probabilities.argmax(axis=-1)
 
     @property
@@ -156,7 +156,7 @@ def run_sweep(
     recognise: Callable[[Array], Decisions],
     key: PRNGKeyArray,
     labels: Int[np.ndarray, " n"],
-    truth: Int[np.ndarray, "n *parts"],
+    truth: Int[np.ndarray, " n *parts"],
     conditions: Sequence[Condition],
 ) -> list[Cell]:
     """Simulates an example of each label under every condition, and recognises them all.

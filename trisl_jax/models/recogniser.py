@@ -62,6 +62,16 @@ def compiled(method: F) -> F:
     return call  # type: ignore[return-value]
 
 
+def _as_array(x: Any) -> Array:
+    try:
+        return jnp.asarray(x)
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"x is a {type(x).__name__}, and makes no array of numbers. Give the model examples "
+            "of one length. Files, records and examples of several lengths go to `predict`."
+        ) from error
+
+
 def training_claim(workdir: Path, config: Mapping[str, Any], **identity: Any) -> Claim:
     """The claim of a training run on its workdir."""
     outputs = (storage.HEADER, storage.WEIGHTS, "metrics.jsonl", "checkpoints")
@@ -148,12 +158,15 @@ class Recogniser(struct.PyTreeNode, kw_only=True, eq=False, repr=False):  # type
         >>> model.classes[out.logits.argmax()], bool(out.known)
         ('Costas', True)
         """
-        x, rank = jnp.asarray(x), len(self.EXAMPLE)
+        x, rank = _as_array(x), len(self.EXAMPLE)
         leading, shape = x.shape[:-rank], x.shape[-rank:]
         if x.ndim < rank or shape[1:] != self.EXAMPLE[1:] or not x.size:
             wanted = ", ".join(map(str, self.EXAMPLE))
             raise UserError(f"x has the shape {x.shape}. Give the model (..., {wanted}).")
         batch = x.reshape(-1, *shape).astype(jnp.promote_types(x.dtype, jnp.float32))
+        # An example of zeros only fills a batch. The features have no slope there, and give NaN.
+        is_filled = batch.any(axis=range(1, rank + 1), keepdims=True)
+        batch = jnp.where(is_filled, batch, jax.lax.stop_gradient(batch))
         outputs = self.forward(batch) if x.size <= _BLOCK_ELEMENTS else self._in_blocks(batch)
         return jax.tree.map(lambda a: a.reshape(*leading, *a.shape[1:]), outputs)
 
@@ -173,7 +186,7 @@ class Recogniser(struct.PyTreeNode, kw_only=True, eq=False, repr=False):  # type
         """The config whose `data` a sweep simulates."""
         return config
 
-    def truth(self, labels: Sequence[str]) -> Int[np.ndarray, "n *parts"]:
+    def truth(self, labels: Sequence[str]) -> Int[np.ndarray, " n *parts"]:
         """The right answer for each label, as a place in `classes`."""
         return class_numbers(labels, self.classes)
 
@@ -232,12 +245,14 @@ class Recogniser(struct.PyTreeNode, kw_only=True, eq=False, repr=False):  # type
         >>> pdw.load("renamed").classes[0]
         'A'
         """
+        settings.check_saved(self.config, self.classes)
         self.verify()
         storage.write(self.stored(), folder, overwrite=overwrite)
 
     def __repr__(self) -> str:
         numbers = sum(math.prod(getattr(leaf, "shape", ())) for leaf in jax.tree.leaves(self))
-        names = textwrap.shorten(printable(", ".join(self.classes)), 160, placeholder=" ...")
+        listed = printable(", ".join(map(str, self.classes)))
+        names = textwrap.shorten(listed, 160, placeholder=" ...")
         return (
             f"{type(self).__name__}(\n  {len(self.classes)} classes: {names}\n"
             f"  input (..., {', '.join(map(str, self.EXAMPLE))}); {numbers:,} numbers; "

@@ -140,7 +140,8 @@ def _add_false(
     stop = jnp.where(jnp.roll(is_false, -1), jnp.roll(start, -1), pri[nth_true])
     interval = jnp.maximum(stop - start, 1e-6 * pri[nth_true])
     noise = low[None] + (high - low)[None] * random[:, 1:]
-    values = jnp.where(is_false[:, None], noise, pdw[nth_true, 1:])
+    own = pdw[nth_true, 1:]
+    values = jnp.where(is_false[:, None] & ~jnp.isnan(pdw[:1, 1:]), noise, own)  # NaN is absent.
     present = row < true + false
     return Received(
         jnp.where(present[:, None], jnp.column_stack([interval, values]), 0),

@@ -55,7 +55,7 @@ def _check(key: tuple[str, ...], value: Any) -> None:
 def resolve(config: Any, track: str) -> dict[str, Any]:
     """Unpacks a `ConfigDict` or a mapping, and checks it."""
     plain: Mapping[str, Any] = config.to_dict() if hasattr(config, "to_dict") else config
-    if plain.get("track") != track:
+    if not isinstance(plain, Mapping) or plain.get("track") != track:
         raise UserError(f"This is not a {track} config. Start from configs.load({track!r}, ...).")
     flat = flatten_dict(dict(plain))
     for key, value in flat.items():

@@ -14,15 +14,21 @@ BLANK = np.array([1, 0, 0], np.float32)
 """What stands for an absent PRI, RF or PW."""
 
 
+def _is_padding(pdw: Any) -> Any:
+    return (pdw == 0).all(axis=-1, keepdims=True)
+
+
 def has_parameters(pdw: Any) -> Any:
-    """Which of PRI, RF and PW are not NaN throughout."""
-    return ~pdw.__array_namespace__().isnan(pdw).all(axis=-2)
+    """Which of PRI, RF and PW are not NaN for every pulse. A row of zeros is no pulse."""
+    is_nan = pdw.__array_namespace__().isnan(pdw)
+    is_nan |= _is_padding(pdw) & is_nan.any(axis=-2, keepdims=True)
+    return ~is_nan.all(axis=-2)
 
 
 def tidied(pdw: Any) -> Any:
     """One train in float32, with absent parameters blank and the gaps between scans shortened."""
     xp = pdw.__array_namespace__()
-    x = xp.where(has_parameters(pdw)[None], pdw, BLANK[None])
+    x = xp.where(has_parameters(pdw)[None] | _is_padding(pdw), pdw, BLANK[None])
     # An upper quantile: with half its pulses in close pairs, a train's median is no PRI.
     longest = 2 * GAP * xp.nanquantile(xp.where(x[:, 0] > 0, x[:, 0], xp.nan), 0.75)
     return xp.column_stack([xp.fmin(x[:, 0], longest), x[:, 1:]]).astype(np.float32)
