@@ -1,7 +1,7 @@
 """Opens any file of samples as a batch or as recordings."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from lpi.io import arrays
 from lpi.io.batches import Batch, public_batch
 from lpi.io.labels import read_labels
-from lpi.io.raw import raw_recording, sigmf_datatype
+from lpi.io.raw import named_datatype, raw_recording, sigmf_datatype
 from lpi.io.recordings import (
     Recording,
     Stored,
@@ -19,51 +19,62 @@ from lpi.io.recordings import (
     stored_recording,
     to_samples,
 )
-from lpi.io.sigmf_files import Sigmf, is_sigmf, open_sigmf
+from lpi.io.sigmf_files import Sigmf, open_sigmf
+from lpi.io.sigmf_storage import is_sigmf
+from lpi.io.text import text_recordings
+from lpi.io.wav import wav_recording
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES
 from trisl_jax._host.files import check_file
 from trisl_jax.errors import UserError
+
+Source = Batch | Sigmf | list[Recording]
+"""A list holds the channels of one recording."""
 
 _ARRAY_READERS = {
     ".npz": arrays.npz_arrays,
     ".npy": arrays.npy_arrays,
     ".mat": arrays.mat_arrays,
-    ".wav": arrays.wav_arrays,
     **dict.fromkeys((".h5", ".hdf5"), arrays.hdf5_arrays),
-    **dict.fromkeys((".txt", ".asc", ".csv", ".tsv"), arrays.text_arrays),
 }
+_WAV, _TEXT = ".wav", (".txt", ".asc", ".csv", ".tsv")
 _RATE_NAMES = ("sample_rate", "sample_rate_hz", "samp_rate", "fs")
 _TUNING_NAMES = ("center_frequency", "centre_frequency", "center_freq", "tuned_hz")
 _PDW_NAMES = ("pdw", "toa", "toa_us", "pri", "pri_us")
 
 
-def open_file(
-    path: Path, sample_rate_hz: float | None, datatype: str | None
-) -> Batch | Recording | Sigmf:
-    """Chooses a reader by the extension. `datatype` applies to raw files alone."""
+def open_file(path: Path, sample_rate_hz: float | None, datatype: str | None) -> Iterator[Source]:
+    """What a file holds, by its extension: one source, or several in SigMF.
+
+    `datatype` applies to raw files alone.
+    """
     check_file(path)
+    suffix = path.suffix.lower()
     if is_sigmf(path):
-        return open_sigmf(path, sample_rate_hz)
-    if reader := _ARRAY_READERS.get(path.suffix.lower()):
+        yield from open_sigmf(path, sample_rate_hz)
+    elif suffix == _WAV:
+        yield [wav_recording(path, sample_rate_hz)]
+    elif suffix in _TEXT:
+        yield text_recordings(path, sample_rate_hz)
+    elif reader := _ARRAY_READERS.get(suffix):
         named = reader(path)
-        return public_batch(path, named, sample_rate_hz) or _interpret(path, named, sample_rate_hz)
-    if datatype := datatype or raw_datatype(path, None):
-        return raw_recording(path, datatype, sample_rate_hz)
-    raise UserError(
-        f"{path} is not a known kind of IQ file. For raw samples give --datatype (cf32, ci16, "
-        "ci8 or cu8); for a table of pulse descriptors use `trisl pdw`."
-    )
+        yield public_batch(path, named, sample_rate_hz) or _interpret(path, named, sample_rate_hz)
+    elif datatype := datatype or named_datatype(path):
+        yield [raw_recording(path, datatype, sample_rate_hz)]
+    else:
+        raise UserError(
+            f"{path} is not a known kind of IQ file. For raw samples give --datatype (cf32, ci16, "
+            "ci8 or cu8); for a table of pulse descriptors use `trisl pdw`."
+        )
 
 
 def raw_datatype(path: Path, datatype: str | None) -> str | None:
     """The SigMF datatype of a raw file, or None for a file of any other kind."""
-    is_raw = not is_sigmf(path) and path.suffix.lower() not in _ARRAY_READERS
-    return sigmf_datatype(datatype or path.suffix) if is_raw else None
+    if is_sigmf(path) or path.suffix.lower() in (*_ARRAY_READERS, _WAV, *_TEXT):
+        return None
+    return sigmf_datatype(datatype) if datatype else named_datatype(path)
 
 
-def _interpret(
-    path: Path, named: Mapping[str, Stored], sample_rate_hz: float | None
-) -> Batch | Recording:
+def _interpret(path: Path, named: Mapping[str, Stored], sample_rate_hz: float | None) -> Source:
     named = {name.lower(): array for name, array in named.items()}
     samples = _find_samples(path, named)
     rate_hz = choose_rate(path, _scalar(path, named, _RATE_NAMES), sample_rate_hz)
@@ -76,7 +87,7 @@ def _interpret(
     )
     if is_one_run(samples) and not is_batch_file:
         tuned_hz = float(_scalar(path, named, _TUNING_NAMES) or 0)
-        return stored_recording(samples, rate_hz, str(path))._replace(tuned_hz=tuned_hz)
+        return [stored_recording(samples, rate_hz, str(path))._replace(tuned_hz=tuned_hz)]
     return Batch(samples, rate_hz, read_labels(path, named))
 
 

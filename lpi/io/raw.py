@@ -11,10 +11,16 @@ from lpi.io.recordings import Recording, check_length, choose_rate, to_samples
 from trisl_jax.errors import UserError
 
 _ALIASES = {
+    "fc64": "cf64",
     **dict.fromkeys(("fc32", "cfile"), "cf32"),
-    **dict.fromkeys(("sc16", "cs16"), "ci16"),
-    **dict.fromkeys(("sc8", "cs8"), "ci8"),
+    **dict.fromkeys(("sc32", "cs32"), "ci32"),
+    **dict.fromkeys(("sc16", "cs16", "c16"), "ci16"),
+    **dict.fromkeys(("sc8", "cs8", "c8"), "ci8"),
+    "uc8": "cu8",
 }
+_REAL_EXTENSIONS = {".f64": "rf64", ".f32": "rf32", ".s16": "ri16"}
+"""Real, as inspectrum reads them. As a --datatype they could mean either, so they are refused."""
+_GQRX_NAME = re.compile(r"_(?P<tuned_hz>\d+)_(?P<rate_hz>\d+)_fc\.raw$", re.IGNORECASE)
 _DATATYPE = re.compile(r"([rc])(f32|f64|[iu](?:8|16|32))(_le|_be)?")
 
 
@@ -72,6 +78,13 @@ def sigmf_datatype(name: str) -> str | None:
     return kind + component + ("" if component.endswith("8") else order or "_le")
 
 
+def named_datatype(path: Path) -> str | None:
+    """The SigMF datatype that a raw file's name gives, if it gives one."""
+    if _GQRX_NAME.search(path.name):
+        return sigmf_datatype("cf32")
+    return sigmf_datatype(_REAL_EXTENSIONS.get(path.suffix.lower(), path.suffix))
+
+
 def layout_of(datatype: str, path: Path, channels: int = 1) -> Layout:
     from sigmf.sigmffile import dtype_info
 
@@ -93,4 +106,7 @@ def raw_recording(path: Path, datatype: str, sample_rate_hz: float | None) -> Re
         samples = data.read(start * layout.stride, (stop - start) * layout.stride)
         return layout.decode(samples, 0, path)
 
-    return Recording(read, length, choose_rate(path, None, sample_rate_hz), str(path))
+    gqrx = _GQRX_NAME.search(path.name)
+    tuned_hz, stated_hz = map(float, gqrx.groups()) if gqrx else (0.0, None)
+    rate_hz = choose_rate(path, stated_hz, sample_rate_hz)
+    return Recording(read, length, rate_hz, str(path), tuned_hz=tuned_hz)

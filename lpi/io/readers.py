@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from lpi.detection import search
+from lpi.io.annotated import annotated_pulses
 from lpi.io.batches import Batch, from_batch, is_label_file
-from lpi.io.containers import open_file
+from lpi.io.containers import Source, open_file
 from lpi.io.recordings import ARRAY_NAME, Recording, Stored, check_length, choose_rate, to_samples
-from lpi.io.sigmf_files import DATA, META, Sigmf
+from lpi.io.sigmf_files import Sigmf
+from lpi.io.sigmf_storage import companions
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
 from trisl_jax._host.files import PathLike
 from trisl_jax._host.folders import Part, labelled_files
@@ -40,14 +42,14 @@ def read_pulses(
     [64, 64]
     """
     path = Path(path)
-    source = open_file(path, sample_rate_hz, datatype)
-    if isinstance(source, Batch):
-        yield from from_batch(source, path)
-    elif isinstance(source, Sigmf) and source.is_batch:
-        yield from _annotated(source)
-    else:
-        for _, channels in itertools.groupby(_recordings(source), lambda run: run.offset):
-            yield from heapq.merge(*map(search.scan, channels), key=lambda pulse: pulse.offset)
+    for source in open_file(path, sample_rate_hz, datatype):
+        if isinstance(source, Batch):
+            yield from from_batch(source, path)
+        elif isinstance(source, Sigmf) and source.is_batch:
+            yield from annotated_pulses(source)
+        else:
+            for _, channels in itertools.groupby(_recordings(source), lambda run: run.offset):
+                yield from heapq.merge(*map(search.scan, channels), key=_start_s)
 
 
 def read_labelled(
@@ -73,11 +75,14 @@ def read_labelled(
     >>> [pulse.label for pulse in read_labelled("batch.npz")]
     ['CW', '']
     """
-    for file, label in part(labelled_files(path)):
-        if file != Path(path) and _is_companion(file):
+    files = labelled_files(path)
+    passed = companions([file for file, _ in files]) if Path(path).is_dir() else set()
+    for file, label in part(files):
+        if file in passed or (file != Path(path) and is_label_file(file)):
             continue
-        for pulse in _examples(file, sample_rate_hz, datatype):
-            yield pulse if label is None else pulse._replace(label=label)
+        for source in open_file(file, sample_rate_hz, datatype):
+            for pulse in _examples(source, file):
+                yield pulse if label is None else pulse._replace(label=label)
 
 
 def as_pulses(
@@ -141,23 +146,21 @@ def _frame_samples(frame: Any) -> np.ndarray:
     return i + 1j * q
 
 
-def _recordings(source: Recording | Sigmf) -> list[Recording]:
-    return source.recordings if isinstance(source, Sigmf) else [source]
+def _recordings(source: list[Recording] | Sigmf) -> list[Recording]:
+    return source.recordings if isinstance(source, Sigmf) else source
 
 
-def _is_companion(path: Path) -> bool:
-    """Whether a file in a folder is read through another one."""
-    return (path.suffix == DATA and path.with_suffix(META).exists()) or is_label_file(path)
+def _start_s(pulse: Pulse) -> float:
+    return pulse.offset / pulse.sample_rate_hz
 
 
-def _examples(path: Path, sample_rate_hz: float | None, datatype: str | None) -> Iterator[Pulse]:
-    source = open_file(path, sample_rate_hz, datatype)
+def _examples(source: Source, path: Path) -> Iterator[Pulse]:
     if isinstance(source, Batch):
         yield from from_batch(source, path)
     elif isinstance(source, Sigmf) and (
         source.is_batch or any(annotation.label for annotation in source.annotations)
     ):
-        yield from _annotated(source)
+        yield from annotated_pulses(source)
     else:
         for recording in _recordings(source):
             yield from _detected_or_whole(recording)
@@ -173,21 +176,3 @@ def _detected_or_whole(recording: Recording) -> Iterator[Pulse]:
         yield recording.pulse(recording.read(0, recording.length), 0)
     else:
         logging.getLogger(__name__).warning("No pulse was found in %s.", recording.name)
-
-
-def _annotated(source: Sigmf) -> Iterator[Pulse]:
-    """The annotated samples as they are, on each channel that the annotation applies to."""
-    for annotation, recording in itertools.product(source.annotations, source.recordings):
-        start = annotation.start - recording.offset
-        if not 0 <= start < recording.length or annotation.channel not in (None, recording.channel):
-            continue
-        stop = recording.length
-        if annotation.stop is not None:
-            stop = min(annotation.stop - recording.offset, stop)
-        if source.is_batch:
-            yield recording._replace(name="").pulse(
-                recording.read(start, stop), start, annotation.label
-            )
-            continue
-        for low, high in search.windows(*search.widen(start, stop, recording.length)):
-            yield recording.pulse(recording.read(low, high), low, annotation.label)

@@ -38,7 +38,7 @@ class Recording(NamedTuple):
     sample_rate_hz: float
     name: str = ""
     offset: int = 0
-    """Where the run starts in its file, in samples."""
+    """When the run starts, in samples from the start of its file, lost ones included."""
     tuned_hz: float = 0.0
     channel: int = 0
 

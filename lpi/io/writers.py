@@ -1,7 +1,10 @@
 """Pulses and results as new files. A write is atomic and never replaces a file."""
 
+import functools
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,8 @@ import trisl_jax
 from lpi.io.batches import Batch
 from lpi.io.containers import open_file, raw_datatype
 from lpi.io.recordings import Recording
-from lpi.io.sigmf_files import BATCH_RECORDER, CHANNEL_KEY, DATA, META, Sigmf
+from lpi.io.sigmf_files import BATCH_RECORDER, CHANNEL_KEY, Sigmf
+from lpi.io.sigmf_storage import DATA, DATASET_KEY, EXTENSION, META, declared_extensions
 from trisl_jax._host.files import (
     PathLike,
     atomic_path,
@@ -26,7 +30,6 @@ from trisl_jax.errors import UserError
 Record = Mapping[str, Any]
 """What `predict` says of one pulse."""
 
-_EXTENSION = {"name": "trisl", "version": "1.0.0", "optional": True}
 _EXTRA_FIELDS = ("closest", "confidence", "chirp_rate_hz_per_s", "snr_db")
 
 
@@ -73,8 +76,8 @@ def write_annotations(
 ) -> None:
     """Writes results as a new `.sigmf-meta` file that describes the recording at `source_path`.
 
-    SigMF can only point at a raw or `.sigmf-data` file in the same folder. For any other
-    source, the new file is marked `core:metadata_only`.
+    SigMF can only point at a raw file in the same folder. For any other source, the new file
+    is marked `core:metadata_only`. Viewers pair files by name, so a note says which link to make.
 
     Args:
         path: The new file.
@@ -92,22 +95,36 @@ def write_annotations(
     if path.suffix != META:
         raise UserError(f"{path} is not a name for SigMF annotations. End it in {META}.")
     refuse_existing(path)
-    source = open_file(source_path, sample_rate_hz, datatype)
+    source, *others = itertools.islice(open_file(source_path, sample_rate_hz, datatype), 2)
+    if others:
+        raise UserError(
+            f"{source_path} holds several recordings, and a {META} file describes one. "
+            f"Give each one's own {META} file in turn, unpacking an archive first."
+        )
     if isinstance(source, Batch):
         raise UserError(
             f"{source_path} is a batch of separate pulses, with no timeline to annotate. "
             "Use --format=csv or --format=json."
         )
     info, captures, data_path = _describe(source, source_path, datatype)
-    if data_path is not None and data_path.parent.resolve() == path.parent.resolve():
-        info["core:dataset"] = data_path.name
-    else:
-        info["core:metadata_only"] = True
-    others = [known for known in info.get("core:extensions", []) if known != _EXTENSION]
-    info |= {"core:extensions": [*others, _EXTENSION], "trisl:source": source_path.name}
-    annotations = [_annotation(record, info) for record in records]
+    is_bare = not info.get("core:trailing_bytes") and not any(
+        capture.get("core:header_bytes") for capture in captures
+    )
+    link = path.with_suffix(DATA)
+    if link.exists() and not (is_bare and data_path and link.samefile(data_path)):
+        raise UserError(f"{path} would be paired with the samples in {link}. Choose another name.")
+    if not link.exists():
+        info, captures = _pointing(info, captures, data_path, path.parent, is_bare)
+    declared = [entry for entry in declared_extensions(info) if entry != EXTENSION]
+    info |= {"core:extensions": [*declared, EXTENSION], "trisl:source": source_path.name}
+    index = functools.partial(_sample_index, source, info)
+    annotations = [_annotation(record, index) for record in records]
     annotations.sort(key=lambda annotation: annotation["core:sample_start"])
     _write_metadata(path, info, captures, annotations)
+    if data_path and is_bare and not link.exists():
+        logging.getLogger(__name__).warning(
+            "To open %s in inspectrum or IQEngine, link or copy %s to %s.", path, data_path, link
+        )
 
 
 def write_pdw_table(path: PathLike, records: Iterable[Record]) -> None:
@@ -163,27 +180,57 @@ def _write_pair(path: Path, iq: np.ndarray, sample_rate_hz: float, labels: list[
 
 
 def _describe(
-    source: Recording | Sigmf, path: Path, datatype: str | None
+    source: list[Recording] | Sigmf, path: Path, datatype: str | None
 ) -> tuple[dict[str, Any], list[Any], Path | None]:
     """A recording's global fields and captures, and the file of its bare samples if it has one."""
     if isinstance(source, Sigmf):
-        dropped = ["core:dataset", "core:metadata_only", "core:collection"]
+        dropped = ["core:dataset", "core:metadata_only", "core:collection", DATASET_KEY]
         dropped += ["core:recorder"] if source.is_batch else []
         info = {k: v for k, v in source.metadata["global"].items() if k not in dropped}
         info["core:sample_rate"] = source.recordings[0].sample_rate_hz
         return info, source.metadata.get("captures", []), source.data_path
     stored = raw_datatype(path, datatype)
-    decoded = "cf32_le" if np.iscomplexobj(source.read(0, 1)) else "rf32_le"
-    info = {"core:datatype": stored or decoded, "core:sample_rate": source.sample_rate_hz}
-    tuning = {"core:frequency": source.tuned_hz} if source.tuned_hz else {}
+    first = source[0]
+    decoded = "cf32_le" if np.iscomplexobj(first.read(0, 1)) else "rf32_le"
+    info = {
+        "core:datatype": stored or decoded,
+        "core:sample_rate": first.sample_rate_hz,
+        "core:num_channels": len(source),
+    }
+    tuning = {"core:frequency": first.tuned_hz} if first.tuned_hz else {}
     return info, [{"core:sample_start": 0, **tuning}], path if stored else None
 
 
-def _annotation(record: Record, info: Mapping[str, Any]) -> dict[str, Any]:
-    rate_hz = info["core:sample_rate"]
+def _pointing(
+    info: dict[str, Any], captures: list[Any], data_path: Path | None, folder: Path, is_bare: bool
+) -> tuple[dict[str, Any], list[Any]]:
+    """Metadata that names its samples where SigMF allows it, and otherwise says it has none."""
+    if data_path is not None and data_path.parent.resolve() == folder.resolve():
+        if data_path.suffix != DATA:
+            return info | {"core:dataset": data_path.name}, captures
+        info = info | ({DATASET_KEY: data_path.name} if is_bare else {})
+    of_bytes = {"core:header_bytes", "core:trailing_bytes"} | (
+        set() if is_bare else {"core:sha512"}
+    )
+    info, *captures = (
+        {key: value for key, value in fields.items() if key not in of_bytes}
+        for fields in (info, *captures)
+    )
+    return info | {"core:metadata_only": True}, captures
+
+
+def _sample_index(source: list[Recording] | Sigmf, info: Mapping[str, Any], time_s: float) -> int:
+    """SigMF counts from `core:offset`, and counts no lost sample."""
+    time = round(time_s * info["core:sample_rate"])
+    stored = source.stored_index(time) if isinstance(source, Sigmf) else max(time, 0)
+    return info.get("core:offset", 0) + stored
+
+
+def _annotation(record: Record, index: Callable[[float], int]) -> dict[str, Any]:
+    start, stop = index(record["start_s"]), index(record["start_s"] + record["width_s"])
     annotation = {
-        "core:sample_start": info.get("core:offset", 0) + round(record["start_s"] * rate_hz),
-        "core:sample_count": round(record["width_s"] * rate_hz),
+        "core:sample_start": start,
+        "core:sample_count": stop - start,
         "core:label": record["label"],
         "core:generator": f"trisl-jax {trisl_jax.__version__}",
         CHANNEL_KEY: int(record.get("channel", 0)),

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lpi.detection import search
-from lpi.io import arrays
+from lpi.io.containers import open_file
 from lpi.io.readers import as_pulses, read_labelled, read_pulses
 from lpi.records import Pulse
 from trisl_jax._host import files
@@ -45,6 +45,19 @@ def save_mat73(path, **variables):
             if np.iscomplexobj(value):
                 value = np.rec.fromarrays([value.real, value.imag], names="real,imag")
             file[name] = value
+
+
+def save_noted_integers(path):
+    """Complex int16, beside a line of text and a string object, which MATLAB stores as numbers."""
+    variables = {
+        "x": (np.rec.fromarrays(INT16.T, names="real,imag")[None], "int16"),
+        "fs": ([[RATE_HZ]], "double"),
+        "note": (np.full((80, 1), ord("a"), np.uint16), "char"),
+        "site": (np.ones((1, 40), np.uint32), "string"),
+    }
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, (value, kind) in variables.items():
+            file.create_dataset(name, data=value).attrs["MATLAB_class"] = np.bytes_(kind)
 
 
 def save_hdf5(path, **datasets):
@@ -83,6 +96,10 @@ WITHOUT_RATE = {
     "a.cf32": IQ.tofile,
     "a.ci16": INT16.tofile,
     "a.ci8": COUNTS.tofile,
+    "a.fc64": IQ.astype(complex).tofile,
+    "a.cs32": (INT16.astype("<i4") << 16).tofile,
+    "a.C16": INT16.tofile,
+    "a.c8": COUNTS.tofile,
     "complex.npy": lambda path: np.save(path, IQ.astype(complex)),
     "columns.npy": lambda path: np.save(path, INT16),
     "rows.npy": lambda path: np.save(path, PAIRS.T),
@@ -96,6 +113,8 @@ WITH_RATE = {
     "split.mat": lambda path: scipy.io.savemat(path, {"I": IQ.real, "Q": IQ.imag, "fs": RATE_HZ}),
     "v73.mat": lambda path: save_mat73(path, x=IQ, fs=RATE_HZ),
     "pairs73.mat": lambda path: save_mat73(path, x=PAIRS, fs=RATE_HZ),
+    "integers73.mat": save_noted_integers,
+    "gqrx_20240501_120000_1090000000_2000000_fc.raw": IQ.tofile,
     "a.h5": lambda path: save_hdf5(path, iq=IQ, sample_rate=RATE_HZ),
     "a.wav": lambda path: scipy.io.wavfile.write(path, int(RATE_HZ), INT16),
     "a.sigmf-meta": save_sigmf,
@@ -137,15 +156,52 @@ def test_unsigned_bytes_are_centred_on_127_5(tmp_path):
     assert len(list(read_pulses(path, sample_rate_hz=RATE_HZ, datatype="cu8"))) == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "stored", "expected"),
+    [
+        ("a.f32", IQ.real, IQ.real),
+        ("a.s16", INT16[:, 0], IQ.real),
+        ("a.uc8", (COUNTS.astype(int) + 128).astype(np.uint8), IQ + (0.5 + 0.5j) / 128),
+    ],
+)
+def test_an_extension_gives_the_datatype(tmp_path, name, stored, expected):
+    stored.tofile(tmp_path / name)
+    ((recording,),) = open_file(tmp_path / name, RATE_HZ, None)
+    np.testing.assert_array_equal(recording.read(0, recording.length), expected, strict=True)
+
+
+def test_gqrx_names_the_tuning(tmp_path):
+    IQ.tofile(path := tmp_path / "gqrx_20240501_120000_1090000000_2000000_fc.raw")
+    ((recording,),) = open_file(path, None, None)
+    assert (recording.tuned_hz, recording.sample_rate_hz) == (1090e6, RATE_HZ)
+
+
+def test_a_note_beside_real_samples_is_passed_over(tmp_path):
+    save_noted_integers(path := tmp_path / "a.mat")
+    with h5py.File(path, "r+") as file:
+        del file["x"]
+        file["x"] = INT16[None, :, 0]
+    ((recording,),) = open_file(path, None, None)
+    np.testing.assert_array_equal(recording.read(0, recording.length), IQ.real)
+
+
+@pytest.mark.parametrize(
+    ("stored", "class_code", "expected"),
+    [(INT16 @ np.array([1, 1j]), 10, IQ), (COUNTS[:, 0].view("u1"), 6, COUNTS[:, 0].view("u1"))],
+    ids=["complex int16", "doubles packed as bytes"],
+)
+def test_version_5_is_scaled_by_its_class(tmp_path, stored, class_code, expected):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"x": stored})
+    with path.open("r+b") as stream:
+        stream.seek(144)  # The first variable's class, which SciPy cannot be told to write.
+        stream.write(bytes([class_code]))
+    ((recording,),) = open_file(path, RATE_HZ, None)
+    np.testing.assert_array_equal(recording.read(0, recording.length), expected)
+
+
 def test_a_column_of_text_is_a_real_recording(tmp_path):
     np.savetxt(path := tmp_path / "a.asc", IQ.real, header="a comment")
     assert_cut_from(list(read_pulses(path, sample_rate_hz=RATE_HZ)), IQ.real)
-
-
-def test_a_large_wav_is_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_WAV_IN_MEMORY_BYTES", 0)
-    WITH_RATE["a.wav"](tmp_path / "a.wav")
-    assert_cut_from(list(read_pulses(tmp_path / "a.wav")), IQ)
 
 
 def test_a_given_rate_overrides_the_files_with_a_warning(tmp_path, caplog):

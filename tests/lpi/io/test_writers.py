@@ -1,3 +1,6 @@
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,17 +44,21 @@ def test_pulses_read_back_as_written(tmp_path_factory, name, labels, samples, is
 
 
 @pytest.mark.parametrize("source", ["a.cf32", "a.sigmf-meta"])
-def test_annotations_point_at_the_source_samples(tmp_path, source):
+def test_annotations_point_at_the_source_samples(tmp_path, caplog, source):
     IQ.tofile(tmp_path / "a.cf32")
     write_pulses(tmp_path / "a.sigmf-meta", ROWS, 1e6, [""] * 4)
     path = tmp_path / "found.sigmf-meta"
     write_annotations(path, tmp_path / source, [RECORD, EARLIER], sample_rate_hz=1e6)
 
+    first, second = read_labelled(path)
+    if source == "a.sigmf-meta":
+        assert "core:dataset" not in json.loads(path.read_text())["global"]
+        (tmp_path / "found.sigmf-data").symlink_to("a.sigmf-data")
+    assert re.search(r"IQEngine, link .*a\.(cf32|sigmf-data) to .*found.sigmf-data", caplog.text)
     written = sigmf.fromfile(path)
     written.validate()
     np.testing.assert_array_equal(written.read_samples(), IQ)
     assert written.get_annotations()[1]["core:freq_lower_edge"] == 9.4e9 - 1e5
-    first, second = read_labelled(path)
     assert (first.label, second.label, second.recording) == ("=CW", "LFM", str(path))
     np.testing.assert_array_equal(second.iq, IQ[2_000:2_500])
 
