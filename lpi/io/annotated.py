@@ -94,8 +94,9 @@ def _spans(annotation: Annotation, run: Recording) -> list[tuple[int, int]]:
 
 def _baseband(band_hz: tuple[float, float], run: Recording) -> tuple[float, float] | None:
     """Edges should be radio frequencies, but some tools count them from the tuning."""
+    edge_hz = run.sample_rate_hz / 2
     for zero_hz in (run.tuned_hz, 0):
         low_hz, high_hz = band_hz[0] - zero_hz, band_hz[1] - zero_hz
-        if low_hz < run.sample_rate_hz / 2 and high_hz > -run.sample_rate_hz / 2:
-            return low_hz, high_hz
+        if low_hz < edge_hz and high_hz > -edge_hz:
+            return max(low_hz, -edge_hz), min(high_hz, edge_hz)
     return None

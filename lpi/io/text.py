@@ -25,7 +25,7 @@ _DELIMITERS = (";", "\t", ",", "|", None)
 _COMMENTS = ("# ", "% ")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?:\s+[(\[][^)\]]*[)\]])?')
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.]\d{3})+")
 _PART = re.compile(r"([iq])(?:\s*[(\[].*|_m?v)?")
 _DESCRIPTOR = re.compile(
     r"(d?toa|pri|pw|rf|cf|aoa|doa)(?![a-z]|[ _]?(in|out))|freq|pulse.?(wid|sta)"
@@ -50,6 +50,8 @@ class _Table(NamedTuple):
     """What an instrument wrote about the capture, by lower-case name."""
     unfilled: int
     """How many rows with a time and no samples stood before the first full one."""
+    unread: list[int]
+    """The columns, counted from 1, that hold something else."""
 
 
 def text_recordings(path: Path, sample_rate_hz: float | None) -> list[Recording]:
@@ -72,6 +74,8 @@ def text_recordings(path: Path, sample_rate_hz: float | None) -> list[Recording]
     if len(parts) < 2 and any(map(_DESCRIPTOR.match, table.names)):
         raise UserError(f"{path} holds pulse descriptors, not IQ samples. Use `trisl pdw`.")
     check_length(path, len(table.values))
+    if len(table.names) == 1 and (parts or time_axis.is_time(table.names[0])):
+        raise UserError(f"{path} has numbers under `{table.names[0]}` alone. {_REMEDY}")
     if table.unfilled:
         _log.warning(
             "%s starts with %d rows that lack samples, and are left out.", path, table.unfilled
@@ -81,6 +85,10 @@ def text_recordings(path: Path, sample_rate_hz: float | None) -> list[Recording]
         channels = [table.values[:, [parts["i"], parts["q"]]]]
     else:
         channels = _real_channels(table, time, path)
+        if table.unread:
+            _log.warning(
+                "%s has columns that are not numbers, and are left out: %s.", path, table.unread
+            )
     stated_hz = None if time is None else _stated_rate(table, time, sample_rate_hz, path)
     rate_hz = choose_rate(path, stated_hz, sample_rate_hz)
     return [
@@ -107,9 +115,7 @@ def _parse(lines: Iterator[str]) -> _Table:
         above = rows[:first]
     names, settings = _headers(above, columns)
     body = _uncommented(itertools.chain(head[first:], lines))
-    commas = [cell for row in rows[first:] for cell in row if "," in cell and _is_number(cell)]
-    if commas and all(map(_THOUSANDS.fullmatch, commas)):
-        raise ValueError(f"the comma in {commas[0]} may mark thousands or decimals")
+    commas = _has_decimal_commas([cell for row in rows[first:] for cell in row], delimiter)
     if commas and delimiter == ",":
         delimiter, body = ";", (";".join(row) for row in csv.reader(body))
     values = np.loadtxt(
@@ -120,7 +126,19 @@ def _parse(lines: Iterator[str]) -> _Table:
         quotechar='"',
         ndmin=2,
     )
-    return _Table(values, names, settings, first - len(above))
+    unread = [number + 1 for number, cell in enumerate(rows[-1]) if cell and number not in columns]
+    return _Table(values, names, settings, first - len(above), unread)
+
+
+def _has_decimal_commas(cells: list[str], delimiter: str | None) -> bool:
+    """Refuses numbers that all look like 1,234, or like 1.234 where semicolons part them."""
+    commas, points = (
+        [cell for cell in cells if mark in cell and _is_number(cell)] for mark in ",."
+    )
+    marked = commas or (points if delimiter == ";" else [])
+    if marked and all(map(_THOUSANDS.fullmatch, marked)):
+        raise ValueError(f"the mark in {marked[0]} may stand for thousands or decimals")
+    return bool(commas)
 
 
 def _uncommented(lines: Iterable[str]) -> Iterator[str]:
@@ -139,7 +157,7 @@ def _is_number(cell: str) -> bool:
         float(cell.replace(",", "."))
     except ValueError:
         return False
-    return True
+    return cell == cell.strip(",")
 
 
 def _numeric(row: list[str]) -> tuple[int, ...]:

@@ -66,6 +66,11 @@ def test_each_trace_is_a_channel_and_i_and_q_are_one(tmp_path):
     np.testing.assert_array_equal(both.read(0, 200), VOLTS - 1j * VOLTS)
 
 
+def test_a_column_of_words_is_reported(tmp_path, caplog):
+    assert len(opened(tmp_path, "Time (s),CH1,CH2\n" + rows("{t},{v},clipped"))) == 1
+    assert "left out: [3]" in caplog.text
+
+
 def test_times_may_be_written_more_coarsely_than_their_step(tmp_path):
     (recording,) = opened(tmp_path, "Time (us),V\n" + rows("{us:.2f},{v}"))
     assert recording.sample_rate_hz == pytest.approx(250e6, rel=1e-3)
@@ -101,8 +106,10 @@ def test_an_unclear_rate_names_the_flag_that_settles_it(tmp_path, text):
         ("Time (s),V\n" + rows() + "6e-7,\n", "not text of samples"),
         ("#DIV/0!\n" + rows("{v}"), "#DIV/0!"),
         ("I;Q\n" + rows("1,234;-567"), "thousands or decimals"),
+        ("I;Q\n" + rows("1.234;-567"), "thousands or decimals"),
+        ("I,Q\n" + rows("{n},"), "under `i` alone"),
     ],
-    ids=["descriptors", "bad first row", "bad last row", "formula", "thousands"],
+    ids=["descriptors", "bad first row", "bad last row", "formula", "commas", "points", "no Q"],
 )
 def test_what_is_not_samples_is_refused(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
