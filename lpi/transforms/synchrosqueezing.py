@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, Inexact, Int
 
 from trisl_jax._host.batching import spread
-from trisl_jax._host.cpu.memory import CACHE_ELEMENTS, aligned_empty, materialised
+from trisl_jax._host.cpu.memory import CACHE_ELEMENTS, aligned_empty
 from trisl_jax._host.devices import ACCELERATOR_ELEMENTS, IN_BOUNDS, for_each, on_cpu, sum_into
 
 Signals = Inexact[ArrayLike, "... samples"]
@@ -72,7 +72,7 @@ def _tapers(window_length: Length, n_fft: int) -> Float[Array, "2 n_fft"]:
     curvature = (_DEVIATIONS / window_length) ** 2
     taper = jnp.exp(-0.5 * curvature * offsets**2) * inside / n_fft
     taper = jnp.where((window_length >= 1) & (window_length <= n_fft), taper, jnp.nan)
-    return materialised(jnp.stack([taper, -curvature * offsets * taper]))
+    return jnp.stack([taper, -curvature * offsets * taper])
 
 
 def _fft_size(window_length: Length, n_fft: int | None, hop: int) -> int:

@@ -119,8 +119,7 @@ def _with_next(u: Series, present: Present) -> Series:
 
 def _by_pulse(features: list[Array], present: Present) -> Float[Array, "pulses features"]:
     rows = jnp.concatenate([feature.reshape(-1, len(present)) for feature in features])
-    # Fused with the transpose, the logarithms would not be vectorised.
-    return jax.lax.optimization_barrier(jnp.where(present[None], rows, 0)).T
+    return jnp.where(present[None], rows, 0).T
 
 
 def sieve_features(x: Train) -> Float[Array, "pulses features"]:
