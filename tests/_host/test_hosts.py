@@ -33,13 +33,14 @@ FLAGS = ["--config=paper", *(f"--config.{key}={value}" for key, value in SMALL.i
 
 def launch(*arguments, devices=2):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     command = [sys.executable, "-m", "trisl_jax.launch", "pdw", *arguments, "--noreport"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, env=environment, text=True, **pipes)
 
 
 @pytest.fixture
-def pair(tmp_path, monkeypatch):
+def pair(tmp_path, monkeypatch, quick_compilation):
     """Starts a command on two hosts. Each has its own workdir, as without a shared disk."""
     monkeypatch.chdir(tmp_path)
     started = []
