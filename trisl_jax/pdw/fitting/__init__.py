@@ -2,7 +2,7 @@
 
 `description` is the way in. It alternates between three questions: which clock the arrival times
 lie on (`clocks`), which pulses belong (`strays`), and which pattern RF and PW follow (`values`).
-`changes` splits a train that no one description fits.
+`changes` finds that no one description fits a train, and `segments` splits it.
 
 Inside, each parameter is in units of its typical value, and likelihoods are logarithms, in nats.
 """

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from trisl_jax.models.decisions import decision
-from trisl_jax.pdw.fitting.changes import has_changes
+from trisl_jax.pdw.fitting.changes import changed_parameters
 from trisl_jax.pdw.fitting.description import Description, describe
 from trisl_jax.pdw.fitting.pulses import Proposal, Pulses, pulses_of
 from trisl_jax.pdw.fitting.series import CLUTTER, NO_CLOCK
@@ -46,6 +46,16 @@ def _is_mixture(pulses: Pulses, description: Description) -> bool:
     apart = np.diff(pulses.times[is_stray])
     is_clocked = apart.std() < (_CLOCKED - 2 / np.sqrt(len(apart))) * apart.mean()
     return pulses.looks_mixed or is_clocked or is_stray.mean() > _MOST_STRAYS
+
+
+def _refusals(pulses: Pulses, description: Description, *, is_segment: bool) -> dict[str, str]:
+    """For the parameters of which the description says nothing true, the reason."""
+    is_mixture = _is_mixture(pulses, description)
+    # Another mode's pulses also pass for strays, so without the network's word a change goes first.
+    may_change = not (is_segment or (is_mixture and pulses.looks_mixed))
+    if may_change and (changed := changed_parameters(pulses, description)):
+        return dict.fromkeys(PARAMETERS if is_mixture else changed, _CHANGES)
+    return dict.fromkeys(PARAMETERS, _MIXED) if is_mixture else {}
 
 
 def _figure(value: Any) -> Any:
@@ -94,21 +104,19 @@ def answer(
         is_segment: Whether a timeline has already found that the train is one mode.
     """
     pulses, present = pulses_of(train, proposal), ~np.isnan(train.pdw).all(axis=0)
-    description, refusal = Description({}, np.ones(len(train.pdw), bool), None), TOO_SHORT
+    description = Description({}, np.ones(len(train.pdw), bool), None)
+    refusals = dict.fromkeys(PARAMETERS, TOO_SHORT)
     if len(train.pdw) >= MIN_PULSES:
         description = describe(pulses)
-        changes = not is_segment and not pulses.looks_mixed and has_changes(pulses, description)
-        refusal = _CHANGES if changes else _MIXED if _is_mixture(pulses, description) else ""
-        if not (refusal or is_segment) and pulses.looks_mixed and has_changes(pulses, description):
-            refusal = _CHANGES
+        refusals = _refusals(pulses, description, is_segment=is_segment)
 
-    chances, known, notes = pulses.prior, np.zeros(len(PARAMETERS), bool), [refusal]
+    chances, known, notes = pulses.prior, np.zeros(len(PARAMETERS), bool), []
     record: dict[str, Any] = {"missing_ratio": None, "unexplained": None} | dict.fromkeys(
         PARAMETERS
     )
     for number in np.flatnonzero(present):
         name, numbers = PARAMETERS[number], {"mean": None}
-        notes.append(refusal or _remark(name, description))
+        notes.append(refusals.get(name) or _remark(name, description))
         if not notes[-1]:
             parameter = description.parameters[name]
             chances[number], known[number], numbers = parameter.chances, True, parameter.numbers()

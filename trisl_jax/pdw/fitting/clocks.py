@@ -10,7 +10,7 @@ from trisl_jax.pdw.fitting.noise import INLIER, Noise, Values, fit_noise, thinne
 from trisl_jax.pdw.fitting.series import AT_ONCE, Rows, first_rows, nearest, numbered, pieces
 from trisl_jax.pdw.fitting.waves import Wave
 
-_BLOCK = 24
+_BLOCK, _LONGEST_BLOCK = 24, 68
 """Pulses that share one phase: few enough that errors do not add up to half a PRI."""
 _LEARNING = 1536
 _BEFORE_A_SWITCH = np.arange(1, 17)
@@ -171,8 +171,9 @@ def _pin(times: Values, lattice: Lattice, noise: Noise) -> tuple[Frame, int] | N
     is_gap = interval > 2 * GAP * lattice.pris.mean()
     burst = numbered(is_gap)
     within = np.arange(len(times)) - first_rows(burst)[burst]
+    size = min(max(_BLOCK, period + 4), _LONGEST_BLOCK)  # Only a whole cycle shows a rare level.
     block = numbered(
-        (within[1:] % _BLOCK == 0) & (np.bincount(burst)[burst] - within > 6)[1:] | is_gap
+        (within[1:] % size == 0) & (np.bincount(burst)[burst] - within > 6)[1:] | is_gap
     )
     starts, inside = first_rows(block), np.diff(block) == 0
     growth = (interval * lattice.pris.mean())[:, None]

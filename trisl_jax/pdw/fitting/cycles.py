@@ -1,5 +1,6 @@
 """Cycles of a whole number of pulses: finding one, following it, and naming its kind."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,17 +20,25 @@ from trisl_jax.pdw.fitting.noise import (
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import (
     AT_ONCE,
+    DEPENDENT,
+    DOWNWARDS,
     MAX_LEVELS,
+    STRUCTURE,
+    UPWARDS,
     Fit,
+    Order,
     Rows,
     Series,
+    correlation,
     first_rows,
     nearest,
     numbered,
     pieces,
 )
 
-MAX_CYCLE = 2 * MAX_LEVELS
+MAX_CYCLE = 64
+_RAREST = 0.6 / MAX_CYCLE
+"""A little under the share of a level that comes once in the longest cycle."""
 SHORTEST_DWELL = 4
 _LEARNING = 2048
 """A cycle is learnt from this many values, and then held against all."""
@@ -50,7 +59,13 @@ class Cycle(NamedTuple):
     noise: Noise
 
 
-def _repeat(series: Series, receiver: Receiver) -> tuple[int, float] | None:
+def _spreads(x: Values, receiver: Receiver) -> list[float]:
+    """That of most values; and that of nearly all, if a rare level may lie far outside."""
+    most, nearly_all = (float(np.ptp(np.quantile(x, [q, 1 - q]))) for q in (0.1, _RAREST))
+    return [most, nearly_all] if nearly_all > max(3 * most, receiver.same) else [most]
+
+
+def _repeat(series: Series, receiver: Receiver, spread: float) -> tuple[int, float] | None:
     """The least lag at which values repeat, and how far apart the repeats are."""
     x, stretch = series.x, series.stretches()
     steps = np.minimum(np.round(np.diff(series.place)), MAX_CYCLE + 1)
@@ -58,7 +73,7 @@ def _repeat(series: Series, receiver: Receiver) -> tuple[int, float] | None:
     grid = np.full(slot[-1] + MAX_CYCLE + 1, np.nan)
     grid[slot] = x
     apart = np.abs(grid[slot + np.arange(1, MAX_CYCLE + 1)[:, None]] - x)
-    pairs, spread = np.isfinite(apart).sum(axis=1), np.ptp(np.quantile(x, [0.1, 0.9]))
+    pairs = np.isfinite(apart).sum(axis=1)
     distance = np.nansum(np.minimum(apart, spread / 2), axis=1) / np.maximum(pairs, 1)
     usable = pairs >= max(12, 0.05 * len(x))
     if usable.sum() < 2:
@@ -67,14 +82,15 @@ def _repeat(series: Series, receiver: Receiver) -> tuple[int, float] | None:
     if least > 0.75 * most:
         return None
     allowance = max(0.15 * (most - least), 0.25 * least)
-    close = usable & (distance <= max(least + allowance, receiver.floor))
+    close = usable & (distance <= max(least + allowance, min(receiver.floor, (least + most) / 2)))
     lag = int(close.argmax())
     return (lag + 1, median(apart[lag][np.isfinite(apart[lag])])) if lag else None
 
 
 def _by_folding(series: Series, receiver: Receiver) -> Values | None:
     """Folds the longest stretch, and fills what it lacks from those that surely overlap it."""
-    if not (repeat := _repeat(series, receiver)):
+    repeats = (_repeat(series, receiver, spread) for spread in _spreads(series.x, receiver))
+    if not (repeat := next(filter(None, repeats), None)):
         return None
     period, deviation = repeat[0], max(1.5 * repeat[1], receiver.floor)
     stretch = series.stretches()
@@ -183,7 +199,24 @@ def fit_cycle(series: Series, values: Values, receiver: Receiver) -> Fit | None:
     )
     kind, numbers, fitted = named
     deviation = noise.deviation()
-    return Fit(kind, likelihood - NUMBER_COST * fitted, numbers, deviation, ~near)
+    order = order_of(values, kind, numbers)
+    objection = left_over(residual[residual**2 <= (INLIER * deviation) ** 2], receiver)
+    evidence = likelihood - NUMBER_COST * fitted
+    return Fit(kind, evidence, numbers, deviation, ~near, objection, order=order)
+
+
+def left_over(residual: Values, receiver: Receiver) -> str:
+    """The objection to a cycle that is only the average of other patterns; "" if it is not."""
+    is_wide = len(residual) > 1 and not receiver.is_steady(residual.std())
+    return STRUCTURE if is_wide and correlation(residual) > DEPENDENT else ""
+
+
+def order_of(values: Values, kind: str, numbers: dict[str, Any]) -> Order:
+    """The order of a cycle that has been named."""
+    if kind == "sliding":
+        return UPWARDS if median(np.roll(values, -1) - values) > 0 else DOWNWARDS
+    level = nearest(numbers["levels"], values).tolist() if "levels" in numbers else []
+    return frozenset((a, b) for a, b in itertools.pairwise(level + level[:1]) if a != b)
 
 
 def shorter(values: Values, noise: Noise) -> Values | None:

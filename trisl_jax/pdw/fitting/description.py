@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trisl_jax.pdw.fitting import strays
+from trisl_jax.pdw.fitting.chance import DeadTime, Gamma, Lognormal
 from trisl_jax.pdw.fitting.choice import Parameter, checked, choose
 from trisl_jax.pdw.fitting.links import Clock, Links
-from trisl_jax.pdw.fitting.pri import Timing, fit_clocks
+from trisl_jax.pdw.fitting.pri import fit_clocks
 from trisl_jax.pdw.fitting.pulses import Pulses
 from trisl_jax.pdw.fitting.receiver import receiver_of
-from trisl_jax.pdw.fitting.renewal import NoClock
 from trisl_jax.pdw.fitting.series import AT_ONCE, CLUTTER, NO_CLOCK, Flags, Series
+from trisl_jax.pdw.fitting.timings import Timing
 from trisl_jax.pdw.fitting.values import fit_values
 from trisl_jax.pdw.records import PARAMETERS
 from trisl_jax.pdw.simulation.patterns import KINDS
@@ -24,6 +25,7 @@ _SETTLED = 0.01
 """If fewer than this share of the pulses change sides, the clock is not fitted again."""
 _CLOCK_EVIDENCE = 12.0
 """In nats, by how much a clock must beat random arrivals. A short train needs less."""
+_MOSTLY_LOST = 0.6
 _SURE_ODDS = 2.0
 _MOST_UNSURE = 0.3
 """The share of the pulses of which the sieve may be unsure, if the clock cannot help it."""
@@ -127,9 +129,14 @@ def _beats_chance(pulses: Pulses, found: _Clocked) -> bool:
         _, ratio = strays.best_chain(strays.link_scores(clock, times), odds, rate)
         return ratio + len(times) * np.log(rate) - np.sum(~own)
 
+    by_clock, interval = likelihood(found.timing.clock, is_own), np.diff(times[alike])
+    # The last two laws can come close to a wide jitter with loss, so they get no head start,
+    # unless the clock has to call most of its pulses lost.
+    is_mostly_lost = (found.timing.links.missing_share() or 0) > _MOSTLY_LOST
     margin = min(_CLOCK_EVIDENCE, len(times) / 30)
-    chance = NoClock.fit(np.diff(times[alike]))
-    return likelihood(found.timing.clock, is_own) > likelihood(chance, alike) + margin
+    rivals = [(Gamma.fit(interval), margin)]
+    rivals += [(law.fit(interval), margin * is_mostly_lost) for law in (DeadTime, Lognormal)]
+    return all(by_clock > likelihood(law, alike) + start for law, start in rivals)
 
 
 def _is_guesswork(pulses: Pulses, found: _Clocked) -> bool:
@@ -161,7 +168,7 @@ def _fit_values(pulses: Pulses, is_own: Flags, links: Links) -> dict[str, Parame
 def _without_clock(pulses: Pulses, is_own: Flags, found: _Clocked | None) -> Description:
     """RF and PW of pulses whose arrival times say nothing, taken as if none were lost."""
     own = pulses.times[is_own] / np.quantile(np.diff(pulses.times[is_own]), 0.25)
-    parameters = _fit_values(pulses, is_own, NoClock.fit(np.diff(own)).links(own[:-1], own[1:]))
+    parameters = _fit_values(pulses, is_own, Gamma.fit(np.diff(own)).links(own[:-1], own[1:]))
     if found:
         fit = found.parameter.fit
         fit = fit._replace(objection=NO_CLOCK, misfit=np.zeros_like(fit.misfit))

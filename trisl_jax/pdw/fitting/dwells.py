@@ -27,6 +27,7 @@ from trisl_jax.pdw.fitting.series import (
     MAX_LEVELS,
     Fit,
     Flags,
+    Order,
     Rows,
     Series,
     correlation,
@@ -40,6 +41,17 @@ _LEVEL_COST = 1.5 * NUMBER_COST
 _ROUNDS = 5
 _STAIRCASE = 0.07
 """In steps between levels. A line under a staircase drifts by 0.29."""
+_GLIDING = 0.15
+"""The share of a switch that may be made outside it."""
+_FLEETING = 2.5
+"""A level whose runs are shorter than this on average, among far longer ones, is not held."""
+_USUALLY = 0.75
+_FEWEST_RUNS = 3
+"""On either side of a change of rule."""
+_RULE_EVIDENCE = 5.0
+"""In nats. Runs are few, and a change among them is also checked by its size."""
+_OTHER_LENGTH = 1.18
+"""The least ratio of two dwells that are not the same."""
 _LONG_DWELL = 96
 """From this many pulses, a dwell that keeps to no rule is as well called a mode."""
 
@@ -89,12 +101,22 @@ def _weak_levels(scores: Scores, level: Rows, counts: Values, cost: float) -> Fl
     # Of two weak neighbours, each may be weak only because the other is there.
     rank = np.where(is_weak, counts + np.arange(len(counts)) / 100, np.inf)
     rank = np.pad(rank, 1, constant_values=np.inf)
-    return (rank[1:-1] < np.minimum(rank[2:], rank[:-2])) | (counts < SHORTEST_DWELL)
+    # A value that stands for "not measured" comes often, but a pulse or two at a time.
+    runs = counts / np.maximum(np.bincount(own[1], minlength=len(counts)), 1)
+    is_fleeting = (runs < _FLEETING) & (runs < np.average(runs, weights=counts + 1e-9) / 3)
+    return (rank[1:-1] < np.minimum(rank[2:], rank[:-2])) | (counts < SHORTEST_DWELL) | is_fleeting
 
 
 def _is_staircase(residual: Values, levels: Values) -> bool:
     """Whether values drift within each dwell, as a wave does under a staircase."""
     return np.sqrt(correlation(residual)) * residual.std() > _STAIRCASE * median(np.diff(levels))
+
+
+def _glides(residual: Values, held: Values) -> bool:
+    """Whether values are already on their way to the next level before each switch."""
+    last = np.flatnonzero(np.diff(held))
+    lean = (residual[last] - residual[last + 1]) / (held[last + 1] - held[last])
+    return len(last) >= 8 and lean.mean() > _GLIDING + 3 * lean.std() / np.sqrt(len(last))
 
 
 def follow_dwells(
@@ -117,6 +139,7 @@ def follow_dwells(
             near.mean() < 0.5
             or (~dropped).sum() < 2
             or _is_staircase((x - means[level])[near], means[~dropped])
+            or _glides((x - means[level])[near], means[level][near])
         ):
             return None
         cheaper = np.log(len(x) / len(first_rows(level))) + 1.5  # Short dwells switch more readily.
@@ -141,17 +164,61 @@ def _has_parts(order: Rows, sizes: Rows) -> bool:
     return bool(np.any(never_returns & is_room)) or change is not None
 
 
-def describe_dwells(dwells: Dwells, series: Series) -> tuple[dict[str, Any], str, bool] | None:
-    """The numbers, any objection, and whether dwells are regular. None if they are too short."""
+def _usual_order(order: Rows) -> Order:
+    """Each level with its successor, if every one has the same nearly each time."""
+    pairs = np.zeros((order.max() + 1,) * 2, int)
+    np.add.at(pairs, (order[:-1], order[1:]), 1)
+    is_fixed = pairs.max(axis=1) >= np.maximum(_USUALLY * pairs.sum(axis=1), 2)
+    return frozenset(enumerate(pairs.argmax(axis=1).tolist()) if is_fixed.all() else ())
+
+
+def _new_rule(order: Rows, lengths: Values) -> int | None:
+    """The run from which the same levels are held for another length, or come in another order."""
+    if len(order) < 4 * _FEWEST_RUNS:
+        return None
+    logs = np.log(lengths[1:-1])
+    is_longer = 1 * (logs > np.mean(np.quantile(logs, [0.02, 0.98])))
+    change = strongest_change([is_longer], shortest=_FEWEST_RUNS, significant=_RULE_EVIDENCE)
+    if change:
+        before, after = np.split(logs[change.start : change.stop], [change.row - change.start])
+        if abs(median(before) - median(after)) > np.log(_OTHER_LENGTH):
+            return change.row + 1
+    pairs = np.unique(order[:-1] * MAX_LEVELS + order[1:], return_inverse=True)[1]
+    change = strongest_change([pairs], shortest=_FEWEST_RUNS, significant=_RULE_EVIDENCE)
+    if change:
+        sides = np.split(order[change.start : change.stop + 1], [change.row + 1 - change.start])
+        first, second = map(_usual_order, sides)
+        if first and second and first != second:
+            return change.row + 1
+    return None
+
+
+def _dwell(series: Series, starts: Rows, lengths: Values) -> int | None:
+    """The usual length of the runs that were seen whole, if any were."""
+    before, after = series.burst[starts[1:] - 1], series.burst[starts[1:]]
+    inner, is_whole = lengths[1:-1], before[:-1] == after[1:]
+    if 2 * is_whole.sum() >= len(inner):
+        return round(float(np.median(inner[is_whole]))) if len(inner) else None
+    # Most runs are cut by gaps, and any number of switches may hide in those. So a length is only
+    # believed if it gives about as many switches as were seen within the bursts.
+    watched = np.diff(series.place)[np.diff(series.burst) == 0].sum()
+    outlasts_scans = np.median(before[1:] - after[:-1]) >= 1
+    for own in (inner[is_whole], inner if outlasts_scans else inner[:0]):
+        expected = watched / np.median(own) if len(own) else -1
+        if expected > 0 and abs(np.sum(before == after) - expected) <= 3 * np.sqrt(expected) + 1:
+            return round(float(np.median(own)))
+    return None
+
+
+def describe_dwells(
+    dwells: Dwells, series: Series, receiver: Receiver
+) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The numbers, and the optional fields of a `Fit`. None if the dwells are too short."""
     starts, place = first_rows(dwells.level), series.place
     order, sizes = dwells.level[starts], np.diff(starts, append=len(place))
     switches = (place[starts[1:]] + place[starts[1:] - 1]) / 2
     lengths = np.diff([place[0], *switches, place[-1]])
-    is_seen = series.burst[starts[1:]] == series.burst[starts[1:] - 1]
-    whole = lengths[1:-1][is_seen[1:] & is_seen[:-1]]
-    if len(whole) < len(lengths) / 8:  # Most switches fall between scans.
-        whole = lengths[1:-1]
-    dwell = round(float(np.median(whole))) if len(whole) else None
+    dwell = _dwell(series, starts, lengths)
     if len(place) / len(starts) < 2.5 or (dwell or SHORTEST_DWELL) < SHORTEST_DWELL:
         return None
 
@@ -168,12 +235,17 @@ def describe_dwells(dwells: Dwells, series: Series) -> tuple[dict[str, Any], str
     has_equal_ends = np.ptp(lengths) <= slack + 0.03 * lengths.min()
     is_first_cycle = not returns and is_even and (len(inner) > 1 or has_equal_ends)
     could_be_modes = (is_long or len(starts) >= 1.6 * len(dwells.levels)) and not is_first_cycle
-    changes = is_odd or (could_be_modes and _has_parts(order, sizes))
-    return (
-        {"levels": dwells.levels, "dwell": dwell},
-        CHANGES if changes else "",
-        is_regular,
-    )
+    is_watched = series.burst[0] == series.burst[-1]  # Gaps hide switches, and so the rule.
+    change = _new_rule(order, lengths) if is_watched else None
+    changes = is_odd or (could_be_modes and _has_parts(order, sizes)) or change is not None
+    if (changes or not is_regular) and np.ptp(dwells.levels) < receiver.drift:
+        return None
+    return {"levels": dwells.levels, "dwell": dwell}, {
+        "objection": CHANGES if changes else "",
+        "is_regular": is_regular,
+        "order": _usual_order(order) if is_watched else frozenset(),
+        "change": change and int(starts[change]),
+    }
 
 
 def fit_dwells(series: Series, receiver: Receiver) -> Fit | None:
@@ -185,12 +257,12 @@ def fit_dwells(series: Series, receiver: Receiver) -> Fit | None:
 
     guess = held_values(series.x, receiver)
     dwells = guess and follow_dwells(explain, *guess, receiver)
-    if not dwells or not (found := describe_dwells(dwells, series)):
+    if not dwells or not (found := describe_dwells(dwells, series, receiver)):
         return None
-    numbers, objection, is_regular = found
+    numbers, more = found
     fitted = dwells.levels[dwells.level]
     density = dwells.noise.log_density(series.x - fitted, fitted**2)
     evidence = or_misfit(density, series.log_background).sum() - dwells.cost
     numbers["mean"] = np.average(fitted, weights=series.weights())
     deviation = dwells.noise.deviation()
-    return Fit("dwell_switch", evidence, numbers, deviation, ~dwells.near, objection, is_regular)
+    return Fit("dwell_switch", evidence, numbers, deviation, ~dwells.near, **more)

@@ -13,6 +13,10 @@ from trisl_jax.pdw.records import PulseTrain
 _DEVIATIONS = 1.5
 _CLEARLY = 3.0
 """In nats, by how much the unusual reading of a column of PRIs must win."""
+_SHORTEST, _LONGEST_GAP = 1e-6, 1e11
+"""In typical intervals."""
+_PRECISION = 1e-15
+"""A few times that of a float64."""
 
 
 class Proposal(NamedTuple):
@@ -85,6 +89,12 @@ def _holds_time_since_last(intervals: Values, values: np.ndarray, sieve: Values)
     return dependence(readings[1]) > dependence(readings[0]) + _CLEARLY
 
 
+def _summable(intervals: Values) -> Values:
+    """The same, but for any so far from the rest that they would vanish from a sum, or swamp it."""
+    intervals = np.minimum(intervals, _LONGEST_GAP * (typical := np.quantile(intervals, 0.75)))
+    return np.maximum(intervals, max(_SHORTEST * typical, _PRECISION * intervals.sum()))
+
+
 def pulses_of(train: PulseTrain, proposal: Proposal) -> Pulses:
     """Joins a train and its proposal."""
     pdw, row = np.asarray(train.pdw, float), np.arange(len(train.pdw))
@@ -93,7 +103,7 @@ def pulses_of(train: PulseTrain, proposal: Proposal) -> Pulses:
     measured = np.isfinite(pdw) if train.measured is None else train.measured
     values = np.where(measured[:, 1:], pdw[:, 1:], np.nan)
     is_timed = bool(np.isfinite(pdw[:, 0]).all())
-    intervals = pdw[:, 0] if is_timed else np.ones(len(pdw))
+    intervals = _summable(pdw[:, 0]) if is_timed else np.ones(len(pdw))
     times = np.cumsum(intervals)
     # A table of arrival times gives no interval after its last pulse, and leaves no doubt.
     if not (measured[-1, 0] and _holds_time_since_last(intervals, values, sieve)):

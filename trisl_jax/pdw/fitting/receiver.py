@@ -16,6 +16,8 @@ class Rulings(NamedTuple):
     """Independent scatter up to this deviation is `constant`, and above it `jitter`."""
     steady: float
     """So is scatter up to this, where units are known."""
+    drift_share: float
+    """A steady value may wander by this much, and still be one mode."""
     usual_step_share: float
     usual_step: float
     """A quantiser is seldom coarser than these two."""
@@ -27,14 +29,18 @@ class Rulings(NamedTuple):
 
 
 RULINGS = {
-    "pri": Rulings(1e-3, 0.012, 0.055, 0.014, 0.05, 0.15, np.inf, 8),
-    "rf": Rulings(3e-5, 0.002, 0.0, 0.001, 5.0, 0.005, np.inf, 32),
-    "pw": Rulings(1e-3, 0.012, 0.055, 0.25, 0.5, 2.0, 1.0, 8),
+    "pri": Rulings(1e-3, 0.012, 0.055, 0.004, 0.014, 0.05, 0.15, np.inf, 8),
+    "rf": Rulings(3e-5, 0.002, 0.0, 5e-4, 0.001, 5.0, 0.005, np.inf, 64),
+    "pw": Rulings(1e-3, 0.012, 0.055, 0.012, 0.25, 0.5, 2.0, 1.0, 8),
 }
 """Scatter is `constant` to 1% and `jitter` from 1.4% (in RF 0.1% and 0.3%): these lie between."""
 
 _FINE_STEP = 0.05
 """A step under this share of the value may be a quantiser's, however long it is."""
+_COUNTED_STEPS = 30
+"""Over more steps than this, the error of the step itself would put a value off the grid."""
+_TICK_US, _TICK_SHARE = 1.0, 0.35
+"""A counter of arrival times may tick this slowly, even if that is such a share of the PRI."""
 _FLICKER = 0.85
 """In steps, the deviation of values that fall evenly on three adjacent ones."""
 
@@ -44,6 +50,7 @@ class Receiver(NamedTuple):
 
     finest: float
     steady: float
+    drift: float
     step: float
     """Of the quantiser; 0 if there is none."""
     is_step_usual: bool
@@ -73,8 +80,9 @@ def quantiser_step(x: Values, *, from_zero: bool) -> float:
     if not len(apart) or counts.sum() < 0.7 * len(thinned(x)):
         return 0.0
     step = apart[apart < 1.5 * apart.min()].mean()
-    if from_zero and step > 0.01:
-        apart = values[values < 8]
+    apart = apart[apart < _COUNTED_STEPS * step]
+    if from_zero and step > 0.01 and values[0] < 2:
+        apart = values[values < min(max(_COUNTED_STEPS * step, 2), 8)]
     off_grid = np.abs(apart / step - np.round(apart / step))
     return float(step) if np.sum(off_grid < 0.02) > 0.9 * len(off_grid) else 0.0
 
@@ -90,7 +98,8 @@ def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:
     rulings = RULINGS[name]
     step = quantiser_step(x, from_zero=name != "rf")
     is_long = unit and step * unit > 1.01 * rulings.coarsest_step and step > _FINE_STEP
-    if step > rulings.coarsest_step_share or is_long:
+    is_tick = name == "pri" and unit and step * unit <= 1.01 * _TICK_US and step <= _TICK_SHARE
+    if (step > rulings.coarsest_step_share or is_long) and not is_tick:
         step = 0.0
     steady, usual = rulings.steady_share, rulings.usual_step_share
     if unit:
@@ -99,6 +108,7 @@ def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:
     return Receiver(
         rulings.finest_share,
         steady,
+        rulings.drift_share,
         step,
         step <= 1.01 * usual or x.min() == 0,
         rulings.most_round_levels,

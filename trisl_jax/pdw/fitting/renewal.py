@@ -1,4 +1,4 @@
-"""Clocks whose PRIs are drawn one by one: `jitter`, `hopping`, and arrivals with no clock at all.
+"""Clocks whose PRIs are drawn one by one: `jitter` and `hopping`.
 
 If one PRI has the characteristic function g and a share m is lost, an interval has
 (1 − m) g / (1 − m g). So one inverse FFT gives its density, over every count of lost pulses.
@@ -22,7 +22,7 @@ from trisl_jax.pdw.fitting.noise import (
     thinned,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
-from trisl_jax.pdw.fitting.series import MAX_LEVELS, nearest
+from trisl_jax.pdw.fitting.series import nearest
 
 _TINY = 1e-7
 """A density below this is the FFT's rounding."""
@@ -34,8 +34,10 @@ _WIDEST_LEVEL = 0.03
 """The relative deviation beyond which a cluster of intervals is no level."""
 _FEW_INTERVALS = 250
 _ROUNDS = 5
-_MOST_SHAPE = 2.0
-"""Of the gamma law of intervals that have no clock. Poisson arrivals have 1."""
+_MOST_LEVELS = 32
+"""The sums of more levels than this fill every gap between them."""
+_LONGEST = 200
+"""In typical intervals. No loss makes longer ones common, and the tables grow with them."""
 
 
 class Renewal(NamedTuple):
@@ -78,6 +80,11 @@ class Renewal(NamedTuple):
 def _without_gaps(interval: Values) -> Values:
     """Under heavy loss, intervals fall off as an exponential, and ten medians are seldom passed."""
     return interval[interval < GAP * median(interval)]
+
+
+def can_tabulate(interval: Values) -> bool:
+    """Whether the intervals lie close enough together for a table of their density."""
+    return bool(_without_gaps(interval).max() < _LONGEST)
 
 
 def _grid(step: float, interval: Values) -> tuple[int, np.ndarray]:
@@ -163,7 +170,7 @@ def _another_level(levels: Levels, clock: Renewal, interval: Values) -> tuple[fl
 
 def _shortest_levels(x: Values, receiver: Receiver) -> Levels | None:
     """A first guess at the levels among intervals that are too short to be sums."""
-    if len(x) > _FEW_INTERVALS and (groups := clusters(x, receiver)):
+    if len(x) > _FEW_INTERVALS and (groups := clusters(x, receiver, _MOST_LEVELS)):
         sizes = np.array([len(group) for group in groups])
         variance = np.quantile(
             [robust_variance(g / median(g) - 1, receiver.floor) for g in groups], 0.4
@@ -228,7 +235,7 @@ def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] 
             return None
         levels = _even(levels)
         clock = _hopping_clock(levels, own)
-        while attempt % 2 == 0 and len(levels.values) < MAX_LEVELS:
+        while attempt % 2 == 0 and len(levels.values) < _MOST_LEVELS:
             level, gain = _another_level(levels, clock, sample)
             if gain < NUMBER_COST / 2:
                 break
@@ -250,23 +257,3 @@ def _even(levels: Levels) -> Levels:
     """Equal shares, unless the counts show otherwise: a level among sums is hard to count."""
     is_even = have_equal_shares(levels.counts)
     return levels._replace(counts=np.ones(len(levels.counts))) if is_even else levels
-
-
-class NoClock(NamedTuple):
-    """Intervals with a broad gamma law, such as those of Poisson arrivals."""
-
-    shape: float
-    mean: float
-
-    @classmethod
-    def fit(cls, interval: Values) -> "NoClock":
-        own = interval[interval < 2 * GAP * median(interval)]
-        return cls(float(np.clip(own.mean() ** 2 / (own.var() + 1e-9), 1, _MOST_SHAPE)), own.mean())
-
-    def links(self, first: np.ndarray, second: np.ndarray) -> Links:
-        interval, rate = second - first, self.shape / self.mean
-        density = (self.shape - 1) * np.log(rate * interval + 1e-9) - rate * interval
-        density += np.log(rate) - math.lgamma(self.shape)
-        is_gap = interval > 2 * GAP * self.mean
-        span = np.where(is_gap, interval / self.mean, 1)
-        return Links(interval, density, span, np.zeros_like(interval), is_gap)

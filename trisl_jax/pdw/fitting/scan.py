@@ -57,10 +57,12 @@ def best_cut(sequences: Sequence[Rows], start: int, stop: int, low: int, high: i
     return low + int(np.argmax(sum(_gains(sequence, marks) for sequence in sequences)))
 
 
-def strongest_change(sequences: Sequence[Rows], *, shortest: int) -> Change | None:
+def strongest_change(
+    sequences: Sequence[Rows], *, shortest: int, significant: float = _SIGNIFICANT
+) -> Change | None:
     """The clearest change that leaves `shortest` rows on either side, if any is significant."""
     rows = len(sequences[0])
-    best, found, length = _SIGNIFICANT + np.log(rows), None, rows
+    best, found, length = significant + np.log(rows), None, rows
     while length >= 2 * shortest:
         starts = np.linspace(0, rows - length, round(2 * rows / length) - 1).astype(int)
         cuts = np.unique(np.linspace(shortest, length - shortest, _CUTS).astype(int))

@@ -11,10 +11,16 @@ from trisl_jax.pdw.fitting.noise import Values
 
 Rows = Int[np.ndarray, " n"]
 Flags = Bool[np.ndarray, " n"]
+Order = frozenset[tuple[int, int]]
+"""Each level, by its rank, with the next that is sent. It is empty if no fixed order shows."""
+UPWARDS, DOWNWARDS = frozenset({(0, 1)}), frozenset({(1, 0)})
+"""The orders of slides."""
 
-MAX_LEVELS = 32
+MAX_LEVELS = 64
 AT_ONCE = 8192
 """The most pulses that are held against every phase of a cycle together, which bounds memory."""
+DEPENDENT = 0.15
+"""From this correlation between neighbours, scatter is not independent."""
 SURE = 0.02
 """The variance of a count of PRIs below which the count is taken as known."""
 
@@ -68,9 +74,12 @@ class Fit(NamedTuple):
     objection: str = ""
     """Why the kind does not hold even if it is the likeliest; "" if it does."""
     is_regular: bool = True
-    """False for long dwells that follow no rule, which a timeline shows as modes."""
+    """False for long dwells with no rule, or a stagger with no period: they may be modes."""
     rival: str = ""
     """Another kind that would give the very same values."""
+    order: Order = frozenset()
+    change: int | None = None
+    """The row from which dwells follow another rule, if they do."""
 
 
 CHANGES = "changes"

@@ -6,14 +6,24 @@ from trisl_jax.pdw.fitting.cycles import MAX_CYCLE
 from trisl_jax.pdw.fitting.links import GAP, Links
 from trisl_jax.pdw.fitting.noise import Values, median, thinned
 from trisl_jax.pdw.fitting.paths import Totals, best_path
-from trisl_jax.pdw.fitting.series import first_rows, numbered
+from trisl_jax.pdw.fitting.series import Rows, first_rows, numbered
 
 _SPANS = np.arange(1, GAP)
 _LOST_COST = 0.5
 """In nats, for each pulse that is taken to be lost."""
 _BINS_A_PRI = 32
+_BINS_A_PAIR = 10
+_CLOSEST_PAIR = 0.005
+"""In typical intervals. It bounds the number of bins."""
 _JITTERS = (0.001, 0.003, 0.01)
 """The relative errors of a PRI at which a frame is looked for."""
+_HEAD = 1024
+"""The intervals in which a rhythm of loss is looked for."""
+_LONGEST_RHYTHM = 2 * MAX_CYCLE
+_SAME_LAG = 5.0
+"""In standard errors, how far the best of many lags may stand above its equals by chance."""
+_EMPTY = 0.15
+"""A place with under this share of the fullest one's pulses has only strays."""
 
 
 def _links(interval: Values, span: Values) -> Links:
@@ -70,11 +80,19 @@ def _frame_length(times: Values, floor: float) -> float | None:
     return length if count >= max(0.15 * len(anchors), 8) else None
 
 
-def by_frame(times: Values, floor: float) -> Values | None:
-    """A cycle of PRIs, from the arrival times folded at the length of their frame."""
+def by_frame(times: Values, floor: float) -> list[Values]:
+    """Cycles of PRIs, from the arrival times folded at the length of their frame."""
     if not (length := _frame_length(times, floor)) or length < 1.2:
-        return None
-    times, bins = times[:4096], round(length * _BINS_A_PRI)
+        return []
+    # A tight cluster of short intervals is of pairs of pulses, which only finer bins part.
+    low, high = np.quantile(thinned(np.diff(times)), [0.05, 0.12])
+    finer = [_BINS_A_PAIR / low] if _CLOSEST_PAIR < low < 0.25 and high < 1.2 * low else []
+    cycles = (_folded(times[:4096], length, floor, bins) for bins in (_BINS_A_PRI, *finer))
+    return [pris for pris in cycles if pris is not None]
+
+
+def _folded(times: Values, length: float, floor: float, bins_a_pri: float) -> Values | None:
+    bins = round(length * bins_a_pri)
     burst = numbered(np.diff(times) > max(2 * GAP, length))
     elapsed = times - times[first_rows(burst)][burst]
     block = numbered((np.diff(elapsed // max(3 * length, 40)) != 0) | (np.diff(burst) > 0))
@@ -82,7 +100,7 @@ def by_frame(times: Values, floor: float) -> Values | None:
     folded = np.bincount(slot, minlength=(block[-1] + 1) * bins).reshape(-1, bins)
     spectra = np.fft.rfft(folded[np.argsort(-folded.sum(axis=1), kind="stable")[:24]])
     turn = 2 * np.pi * np.arange(spectra.shape[1]) / bins
-    blur = np.exp(-0.5 * (turn * max(1.0, floor * _BINS_A_PRI)) ** 2)
+    blur = np.exp(-0.5 * (turn * max(1.0, floor * bins_a_pri)) ** 2)
     aligned = spectra * (np.arange(len(spectra)) == 0)[:, None]
     for row in [*range(1, len(spectra))] * 2:
         others = aligned.sum(axis=0) - aligned[row]
@@ -95,3 +113,42 @@ def by_frame(times: Values, floor: float) -> Values | None:
     before, at, after = near[peaks, 4:7].T
     centres = (peaks + 0.5 * (after - before) / (2 * at - before - after + 1e-9)) * length / bins
     return np.diff(centres, append=centres[0] + length) if 2 <= len(peaks) <= MAX_CYCLE else None
+
+
+def _rhythm(place: Rows, stretch: Rows) -> int | None:
+    """The least lag at which places are taken again, if other lags clearly do worse."""
+    lags, last = np.arange(1, _LONGEST_RHYTHM + 1)[:, None], first_rows(stretch[::-1])
+    is_inside = place + lags <= place[::-1][last][::-1][stretch]
+    is_taken = np.zeros(place[-1] + _LONGEST_RHYTHM + 1, bool)
+    is_taken[place] = True
+    pairs = is_inside.sum(axis=1)
+    usable = pairs >= 0.5 * len(place)
+    again = (is_taken[place + lags] & is_inside).sum(axis=1)[usable] / pairs[usable]
+    if len(again) < 2:
+        return None
+    error = np.sqrt((again.max() * (1 - again.max()) + 0.01) / len(place))
+    lag = int(np.argmax(again >= again.max() - _SAME_LAG * error))
+    return lag + 1 if lag and again[:lag].min() < again[lag] - _SAME_LAG * error else None
+
+
+def by_rhythm(links: Links) -> Values | None:
+    """The cycle that is left of a clock once the places that no pulse takes are struck out.
+
+    A stagger of 100, 200 and 300 also lies on a clock of 100, but its "loss" keeps time.
+    """
+    interval, span = links.interval[:_HEAD], np.round(links.span[:_HEAD]).astype(int)
+    is_break = (links.misfit[:_HEAD] | (span > _LONGEST_RHYTHM)) | (span < 1)
+    stretch = numbered(is_break)
+    place = np.append(0, np.cumsum(np.where(is_break, 1, span)))
+    if not (period := _rhythm(place, stretch)):
+        return None
+    rows = np.flatnonzero(stretch == np.bincount(stretch).argmax())[:-1]
+    position = place[rows] % period
+    counts = np.bincount(position, minlength=period)
+    taken = np.flatnonzero(counts > _EMPTY * counts.max())
+    pris = [
+        interval[rows][(position == start) & (span[rows] == length)]
+        for start, length in zip(taken, np.diff(taken, append=taken[0] + period), strict=True)
+    ]
+    is_cycle = 1 < len(taken) < period and all(map(len, pris))
+    return np.array([median(own) for own in pris]) if is_cycle else None

@@ -19,13 +19,25 @@ from trisl_jax.pdw.fitting.noise import (
     robust_variance,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
-from trisl_jax.pdw.fitting.series import MAX_LEVELS, STRUCTURE, Fit, Series, correlation, nearest
+from trisl_jax.pdw.fitting.series import (
+    DEPENDENT,
+    MAX_LEVELS,
+    STRUCTURE,
+    Fit,
+    Series,
+    correlation,
+    nearest,
+)
 from trisl_jax.pdw.fitting.waves import fit_waves
 
-DEPENDENT = 0.15
-"""From this correlation between neighbours, scatter is not independent."""
+_HELD = 0.5
+"""Levels are held if they spare this share of the switches that random ones would make."""
+_TRAINED_LEVELS = 32
+"""The network has seen no more levels than this, so it cannot propose more."""
 _FEW_STEPS = 8
 """So few values on a coarse grid are likelier levels than a rounded wave or rounded jitter."""
+_LONGEST_FLICKER = 8
+"""Adjacent steps that are typically held for fewer pulses than this are a quantiser's."""
 
 
 def scatter_numbers(x: Values, deviation: float, receiver: Receiver) -> tuple[str, dict]:
@@ -38,9 +50,10 @@ def scatter_numbers(x: Values, deviation: float, receiver: Receiver) -> tuple[st
 def _scatter(series: Series, receiver: Receiver) -> Fit:
     """`constant` or `jitter`, by how wide it is. It may be Gaussian or uniform."""
     x, centre = series.x, median(series.x)
+    least = max(receiver.floor, receiver.drift / INLIER)
     for _ in range(2):
-        variance = robust_variance(x - centre, receiver.floor)
-        near = (x - centre) ** 2 <= INLIER**2 * max(variance, receiver.floor**2)
+        variance = robust_variance(x - centre, least)
+        near = (x - centre) ** 2 <= INLIER**2 * max(variance, least**2)
         centre = x[near].mean()
     density = Noise(variance, 0, receiver.floor**2).log_density(x - centre, 0)
     low, high = np.quantile(x[near], [0.02, 0.98])
@@ -65,7 +78,8 @@ def order_of_levels(series: Series, levels: Levels) -> tuple[str, str]:
     # Hopping that only avoids the level before is still hopping.
     allowed = counts.sum() * np.log(len(counts) / (len(counts) - 1)) * (len(counts) > 2)
     is_free = information < 1.1 * allowed + len(counts) ** 2 + 8
-    if correlation(series.x) > DEPENDENT:
+    is_held = np.trace(counts - expected) > _HELD * (counts.sum() - np.trace(expected)) + 8
+    if is_held or correlation(series.x) > DEPENDENT:
         return "hopping", STRUCTURE
     return "hopping" if is_free else "stagger", ""
 
@@ -79,7 +93,7 @@ def _hopping(series: Series, levels: Levels) -> Fit:
     numbers = {"mean": values[nearest(values, series.x[near])].mean(), "levels": values}
     numbers |= {"period": None} if kind == "stagger" else {}
     evidence = or_misfit(density, series.log_background).sum() - NUMBER_COST * len(values)
-    return Fit(kind, evidence, numbers, noise.deviation(), ~near, objection)
+    return Fit(kind, evidence, numbers, noise.deviation(), ~near, objection, kind == "hopping")
 
 
 def _every_kind(series: Series, receiver: Receiver, proposed: str) -> list[Fit]:
@@ -93,7 +107,8 @@ def _every_kind(series: Series, receiver: Receiver, proposed: str) -> list[Fit]:
     for search in (lambda: [fit_dwells(series, receiver)], lambda: fit_waves(series, receiver)):
         best = likeliest(fits)
         is_clean = not best.objection and best.misfit.mean() < 0.02
-        if best is not fits[0] and best.kind == proposed and is_clean:
+        is_whole_period = best.kind == "periodic"  # A wave's period may be any fraction.
+        if best is not fits[0] and best.kind == proposed and is_clean and not is_whole_period:
             break
         fits += filter(None, search())
     return fits
@@ -123,6 +138,7 @@ def is_exact_pattern(fit: Fit, rounded: Fit, receiver: Receiver, x: Values, prop
         if receiver.is_step_usual:
             is_likely = is_few and is_proposed and x.min() > 0 and x.std() > receiver.steady
         else:
+            is_proposed |= len(levels) > _TRAINED_LEVELS
             is_likely = is_few or (is_proposed and len(levels) <= receiver.most_round_levels)
         if rounded.kind == "hopping":
             is_likely &= not have_equal_shares(np.bincount(nearest(rounded.numbers["levels"], x)))
@@ -131,9 +147,15 @@ def is_exact_pattern(fit: Fit, rounded: Fit, receiver: Receiver, x: Values, prop
         is_likely = fit.kind == "dwell_switch" or not receiver.is_step_usual
         return is_likely and 0 < len(levels) <= _FEW_STEPS
     if fit.kind == "stagger":
-        return fit.numbers["period"] == len(levels)
+        # Rounding a steady value gives two adjacent steps at most, if in any rhythm.
+        is_flicker = np.ptp(levels) <= receiver.same
+        if fit.numbers["period"] == len(levels):
+            return not (is_flicker and receiver.is_step_usual)
+        is_scatter = rounded.kind in ("constant", "jitter")
+        return is_scatter and not is_flicker and fit.numbers["period"] is not None
     if fit.kind == rounded.kind == "dwell_switch":
-        return fit.deviation < receiver.finest / 10 and not fit.misfit.any()
+        is_held = (fit.numbers["dwell"] or _LONGEST_FLICKER) >= _LONGEST_FLICKER
+        return is_held and fit.deviation < receiver.finest / 10 and not fit.misfit.any()
     return fit.kind in ("dwell_switch", "sliding")
 
 

@@ -19,9 +19,12 @@ from trisl_jax.pdw.fitting.noise import (
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import (
+    DOWNWARDS,
     STRUCTURE,
+    UPWARDS,
     Fit,
     Flags,
+    Order,
     Rows,
     Series,
     correlation,
@@ -67,6 +70,10 @@ class Wave(NamedTuple):
     places: Values
     phases: Values
     """In cycles, at those places."""
+
+    @property
+    def order(self) -> Order:
+        return {RISING: UPWARDS, FALLING: DOWNWARDS}.get(self.shape, frozenset())
 
     def by_pulse(self, phase: np.ndarray) -> np.ndarray:
         """The share of the cycle's pulses that have been sent at a phase, whole cycles included."""
@@ -297,7 +304,7 @@ def fit_waves(series: Series, receiver: Receiver) -> Iterator[Fit]:
         near |= np.abs(series.x - fitted) < _SLIGHTLY * wave.amplitude
         is_unsure = wave.is_near_reset(series.place) | (not series.is_sure)
         near |= is_unsure & (np.abs(series.x - wave.centre) <= (1 + _SLIGHTLY) * wave.amplitude)
-        yield Fit(kind, evidence, numbers, noise.deviation(), ~near, objection)
+        yield Fit(kind, evidence, numbers, noise.deviation(), ~near, objection, order=wave.order)
         # A short slide is a cycle, which follows miscounted intervals more closely.
         steps = round(wave.period)
         if kind == "sliding" and SHORTEST_SLIDE <= steps <= MAX_CYCLE and not series.is_sure:

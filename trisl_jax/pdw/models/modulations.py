@@ -22,7 +22,14 @@ from trisl_jax.pdw.fitting.answers import Answer, answer
 from trisl_jax.pdw.fitting.pulses import Proposal
 from trisl_jax.pdw.models import timeline
 from trisl_jax.pdw.models.pulse_net import PulseNet
-from trisl_jax.pdw.models.trains import SHIPPED, Counts, ModeTable, Pooled, TrainRecogniser
+from trisl_jax.pdw.models.trains import (
+    SHIPPED,
+    Counts,
+    ModeTable,
+    Pooled,
+    TrainRecogniser,
+    within_range,
+)
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulation.benchmark import kind_table
 from trisl_jax.pdw.simulation.patterns import KINDS
@@ -82,7 +89,7 @@ class Modulations(TrainRecogniser):
         return [answer(train, proposal, modes, **options) for train, proposal in pairs]
 
     def recognise(self, examples: Sequence[PulseTrain]) -> Decisions:
-        answers = self._answers(examples, {})
+        answers = self._answers([within_range(train) for train in examples], {})
         known = np.array([own.known.all() for own in answers])
         return Decisions(np.stack([own.chances for own in answers]), known)
 

@@ -9,15 +9,17 @@ import scipy  # Its submodules load on first use.
 from jaxtyping import Int
 
 from trisl_jax.pdw.features.windows import as_input
-from trisl_jax.pdw.fitting.changes import mode_edges
 from trisl_jax.pdw.fitting.paths import held_path
 from trisl_jax.pdw.fitting.pulses import Proposal, pulses_of
+from trisl_jax.pdw.fitting.segments import mode_edges
 from trisl_jax.pdw.models.trains import TrainRecogniser
 from trisl_jax.pdw.records import PulseTrain
 
 GLANCE = 96
 """Pulses in each short window: enough to see a switch of the longest usual dwell."""
 STRIDE = 16
+_TIME_DIGITS = 3
+"""Times are given to a thousandth of the typical interval, or a little closer."""
 _DOUBT = 0.01
 _SWITCH_COST = 16.0
 """In nats. As no window may object by more than −log(_DOUBT), a segment needs several."""
@@ -62,9 +64,12 @@ def segments(
     for start, stop in itertools.pairwise(edges.copy()):
         edges += [start + edge for edge in edges_within(train.part(start, stop))]
 
+    typical = np.median(np.diff(pulses.times)) if len(pulses.times) > 1 else 1
+    digits = _TIME_DIGITS - int(np.floor(np.log10(typical)))
+
     def time(row: int) -> float | None:
         elapsed = pulses.times[min(row, len(pulses.times) - 1)] - pulses.times[0]
-        return float(f"{train.start_time + elapsed:.15g}") if pulses.is_timed else None
+        return round(float(train.start_time + elapsed), digits) if pulses.is_timed else None
 
     return [
         {"start": start, "stop": stop, "start_time": time(start), "stop_time": time(stop)}

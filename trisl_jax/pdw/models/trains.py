@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from trisl_jax._host.batching import chunk_size, in_blocks, in_chunks
+from trisl_jax.errors import UserError
 from trisl_jax.models import fields
 from trisl_jax.models.network import NetworkRecogniser
 from trisl_jax.models.recogniser import Outputs, compiled
@@ -24,7 +25,7 @@ from trisl_jax.pdw.features.windows import (
     tidied,
     window_starts,
 )
-from trisl_jax.pdw.records import PulseTrain, TrainRecord
+from trisl_jax.pdw.records import PARAMETERS, PulseTrain, TrainRecord
 from trisl_jax.pdw.simulation.benchmark import kind_table
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
@@ -34,6 +35,8 @@ ModeTable = Mapping[str, Sequence[str]]
 
 _FIELDS = ("logits", "embedding", "is_true")
 _WINDOWS_AT_ONCE = 16
+_LARGEST = 1e18
+"""The network takes ratios of values, and float32 holds those of up to this and its inverse."""
 
 
 class Pooled(NamedTuple):
@@ -47,6 +50,23 @@ class Counts(NamedTuple):
     pulses: Int[Array, " n"]
     parameters: Bool[Array, "n 3"]
     """Which of PRI, RF and PW each train has."""
+
+
+def within_range(train: PulseTrain) -> PulseTrain:
+    """The same train, with any stray value that float32 cannot hold taken as not measured."""
+    sizes = np.abs(np.asarray(train.pdw, float))
+    is_wild = (sizes > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))
+    if not is_wild.any():
+        return train
+    for name, column, wild in zip(PARAMETERS, train.pdw.T, is_wild.T, strict=True):
+        if wild.mean() > 0.5:
+            raise UserError(
+                f"{name.upper()} has values such as {column[wild][0]:.3g}, which no receiver "
+                "measures. Check which column holds it, and its unit."
+            )
+    measured = np.isfinite(train.pdw) if train.measured is None else train.measured
+    tame = np.copysign(np.clip(sizes, 1 / _LARGEST, _LARGEST), train.pdw)
+    return train._replace(pdw=np.where(is_wild, tame, train.pdw), measured=measured & ~is_wild)
 
 
 class TrainRecogniser(NetworkRecogniser):
@@ -143,7 +163,7 @@ class TrainRecogniser(NetworkRecogniser):
     def run(self, examples: Sequence[PulseTrain]) -> Outputs:
         for train in examples:
             self.check_train(train)
-        xs = [as_input(train.pdw) for train in examples]
+        xs = [as_input(within_range(train).pdw) for train in examples]
         has = np.stack([self.present(train) for train in examples])
         pooled = [model.pooled(xs) for model in self.consulted()]
         counts = Counts(np.array([len(x) for x in xs]), has)  # type: ignore[arg-type]
@@ -166,6 +186,7 @@ class TrainRecogniser(NetworkRecogniser):
     ) -> list[TrainRecord]:
         for train in examples:
             self.check_train(train)
+        examples = [within_range(train) for train in examples]
         kind_table(modes := modes or self.config["data"]["modes"])
         if timeline:
             answers = [{"segments": self.timeline(train, modes)} for train in examples]

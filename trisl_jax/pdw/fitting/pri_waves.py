@@ -1,0 +1,96 @@
+"""From a guess to a fitted clock, for a PRI that follows a sinusoid or a slide."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trisl_jax.pdw.fitting.clocks import Deterministic, Swept
+from trisl_jax.pdw.fitting.cycles import (
+    MAX_CYCLE,
+    SHORTEST_SLIDE,
+)
+from trisl_jax.pdw.fitting.links import Links
+from trisl_jax.pdw.fitting.noise import Values
+from trisl_jax.pdw.fitting.pri_kinds import cycle_clock
+from trisl_jax.pdw.fitting.receiver import Receiver
+from trisl_jax.pdw.fitting.series import (
+    Fit,
+    Series,
+    numbered,
+)
+from trisl_jax.pdw.fitting.timings import FEWEST, Timing, timing_of
+from trisl_jax.pdw.fitting.waves import DEEPEST, RISING, describe_wave, find_waves
+
+_LONGEST_SLIDE = 2 * MAX_CYCLE
+"""Up to so many steps, a slide is also followed as a cycle."""
+
+
+def _over_time(times: Values, links: Links, mean: float) -> Series:
+    """The PRIs that short intervals show, placed by their times in units of the mean PRI."""
+    rows = np.flatnonzero(links.near & (links.span < 2.5))
+    if 3 * np.sum(links.span[rows] < 1.5) > len(links.span):
+        rows = rows[links.span[rows] < 1.5]
+    place = (times[rows] + links.interval[rows] / 2) / mean
+    burst = numbered(links.is_gap)[rows]
+    doubt = 1e-4 * place + 4e-4 * np.cumsum(np.append(0, np.diff(place) * np.diff(burst)) ** 2)
+    return Series(links.interval[rows] / links.span[rows], place, doubt, burst)
+
+
+def _swept(times: Values, guess: Links, receiver: Receiver) -> Iterator[tuple[Timing, Swept]]:
+    mean = guess.mean_pri
+    if len((series := _over_time(times, guess, mean)).x) < FEWEST:
+        return
+    for wave, cost in find_waves(series, receiver, in_time=True):
+        if wave.amplitude > DEEPEST * wave.centre:
+            continue
+        swept = Swept(wave, mean).refined(times, receiver.floor)
+        clock = Deterministic.fit(swept, times, receiver.floor)
+        own = _over_time(times, clock.links(times[:-1], times[1:]), mean)
+        if len(own.x) >= FEWEST and (named := describe_wave(wave, own, receiver, swept.pulses)):
+            kind, numbers, objection = named
+            more = {"objection": objection, "order": wave.order}
+            if timing := timing_of(clock, times, kind, numbers, cost, **more):
+                yield timing, swept
+
+
+def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]:
+    """The waves that show once the PRIs are counted as in the guess."""
+    timings: list[Timing] = []
+    for _ in range(2):  # A wave counts the PRIs better than the guess that it came from.
+        if not (found := list(_swept(times, guess, receiver))):
+            break
+        timings += [timing for timing, _ in found]
+        best, swept = max(found, key=lambda pair: pair[0].fit.evidence)
+        moved, guess = (best.links.span != guess.span) & ~best.links.is_gap, best.links
+        if moved.mean() < 0.01:
+            break
+    if timings and best.fit.kind == "sliding":
+        for timing in filter(None, _as_cycle(times, best, swept, receiver)):
+            if _is_as_close(timing.fit, best.fit):
+                return [timing]
+            timings.append(timing)
+    return timings
+
+
+def _is_as_close(cycle: Fit, wave: Fit) -> bool:
+    """Whether a cycle shows the same slide no worse than a wave, which only nears its steps."""
+    is_better = cycle.evidence > wave.evidence or cycle.deviation <= wave.deviation
+    return cycle.kind == "sliding" and is_better and cycle.misfit.mean() < wave.misfit.mean() + 0.01
+
+
+def _as_cycle(
+    times: Values, slide: Timing, swept: Swept, receiver: Receiver
+) -> Iterator[Timing | None]:
+    """A short slide as a cycle, which places its resets exactly and shows unequal steps."""
+    wave, frame = swept.wave, swept.wave.period * swept.unit
+    step = 2 * wave.amplitude / swept.pulses
+    # The wave may have taken its longest PRI for several lost ones below the shortest. So the
+    # steps are counted up from the shortest PRI that was seen, until they fill the frame.
+    below = slide.fit.numbers["range"][0] / step - 0.5
+    steps = round(np.sqrt(below**2 + 2 * frame / step) - below)
+    step *= 1 if wave.shape == RISING else -1
+    for count in dict.fromkeys((steps, steps - 1, steps + 1, round(swept.pulses))):
+        if not SHORTEST_SLIDE <= count <= _LONGEST_SLIDE:
+            continue
+        pris = frame / count + step * (np.arange(count) - (count - 1) / 2)
+        yield cycle_clock(times, pris, receiver) if pris.min() > 0 else None

@@ -1,0 +1,136 @@
+"""Splitting a train that changes into segments of one mode each."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from trisl_jax.pdw.fitting.changes import (
+    SIDE,
+    SLIVER,
+    change_of_values,
+    differences,
+    has_changes,
+    suspicions,
+)
+from trisl_jax.pdw.fitting.choice import Parameter
+from trisl_jax.pdw.fitting.description import Description, describe
+from trisl_jax.pdw.fitting.edges import placed
+from trisl_jax.pdw.fitting.pulses import Pulses
+from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS
+
+_LONGEST_PART = 4096
+"""A longer part of a train of several modes is cut before it is fitted, and joined afterwards."""
+
+
+class _Segment(NamedTuple):
+    start: int
+    stop: int
+    description: Description
+    is_one_mode: bool
+
+
+def _segment(pulses: Pulses, start: int, stop: int) -> _Segment:
+    description = describe(part := pulses.part(start, stop))
+    is_regular = all(parameter.fit.is_regular for parameter in description.parameters.values())
+    return _Segment(start, stop, description, is_regular and not has_changes(part, description))
+
+
+def _is_sound(segment: _Segment) -> bool:
+    return segment.is_one_mode and not segment.description.objections
+
+
+def _new_rule(description: Description) -> int | None:
+    """The row at which the fit of some dwells has seen them change."""
+    found = (own.rows[own.fit.change] for own in description.parameters.values() if own.fit.change)
+    return next(map(int, found), None)
+
+
+def _cut(part: Pulses, segment: _Segment | None) -> int | None:
+    """Where to cut a part, which has been described unless it is long."""
+    if segment and _is_sound(segment):
+        return None
+    if segment and (row := _new_rule(segment.description)):
+        return row if MIN_PULSES <= row <= len(part.times) - MIN_PULSES else None
+    change = change_of_values(part, part.sieve > 0, PARAMETERS)
+    if segment and not change:
+        change = next((own.change for own in suspicions(part, segment.description)), None)
+    return change and change.row
+
+
+def _split(pulses: Pulses) -> Iterator[_Segment]:
+    """Cuts at the strongest change, again and again, until each part is one mode."""
+    pending = [(0, len(pulses.times))]
+    while pending:
+        start, stop = pending.pop()
+        part = pulses.part(start, stop)
+        is_long = _LONGEST_PART < stop - start < len(pulses.times)
+        if not (is_long and (row := _cut(part, None))):
+            segment = _segment(pulses, start, stop)
+            if not (row := _cut(part, segment)):
+                yield segment
+                continue
+        pending += [(start + row, stop), (start, start + row)]
+
+
+def _is_fragment(segment: _Segment) -> bool:
+    """Whether it may be only a part of a pattern, which would show whole beside its neighbour."""
+    numbers = [parameter.fit.numbers for parameter in segment.description.parameters.values()]
+    is_partial = any("dwell" in own or own.get("period", 1) is None for own in numbers)
+    return is_partial or segment.stop - segment.start < 2 * SLIVER or not _is_sound(segment)
+
+
+def _joined(
+    segments: list[_Segment], join: Callable[[_Segment, _Segment], _Segment | None]
+) -> list[_Segment]:
+    kept: list[_Segment] = []
+    for segment in segments:
+        while kept and (union := join(kept[-1], segment)):
+            segment, kept = union, kept[:-1]
+        kept.append(segment)
+    return kept
+
+
+def _share_dwell_levels(a: Parameter, b: Parameter) -> bool:
+    if not a.fit.kind == b.fit.kind == "dwell_switch":
+        return False
+    first, second = a.numbers()["levels"], b.numbers()["levels"]
+    return len(first) == len(second) and np.abs(first - second).max() < np.diff(first).min() / 10
+
+
+def _edge(pulses: Pulses, start: int, stop: int, a: _Segment, b: _Segment) -> int:
+    """The row between two segments, which reach from `start` to `stop` at most."""
+    edge = max((a.stop + b.start) // 2, start + 1)
+    start, stop = max(start, edge - SIDE), min(stop, edge + SIDE)
+    part, names = pulses.part(start, stop), differences(a.description, b.description)
+    pairs = [(a.description.parameters[name], b.description.parameters[name]) for name in names]
+    # No few pulses tell one rule of dwells from another.
+    if all(_share_dwell_levels(*pair) for pair in pairs) and (row := _new_rule(describe(part))):
+        return start + row
+    return start + placed(part, edge - start, names)
+
+
+def mode_edges(pulses: Pulses) -> list[int]:
+    """The rows at which a kind or a value changes, after 0 and before the number of pulses."""
+    if len(pulses.times) < 2 * MIN_PULSES:
+        return [0, len(pulses.times)]
+
+    def join(a: _Segment, b: _Segment) -> _Segment | None:
+        if not differences(a.description, b.description):
+            return max(a, b, key=lambda s: s.stop - s.start)._replace(start=a.start, stop=b.stop)
+        if not (_is_fragment(a) or _is_fragment(b)) or b.stop - a.start > 4 * _LONGEST_PART:
+            return None
+        union = _segment(pulses, a.start, b.stop)
+        return union if _is_sound(union) else None
+
+    segments = _joined(list(_split(pulses)), join)
+    kept = [s for s in segments if s.stop - s.start >= SLIVER or _is_sound(s)] or segments[:1]
+    pairs = [p for p in itertools.pairwise(kept) if differences(p[0].description, p[1].description)]
+    stops = [*((a.stop + b.start) // 2 for a, b in pairs[1:]), len(pulses.times)]
+    edges = [0]
+    for pair, stop in zip(pairs, stops, strict=False):
+        edge = _edge(pulses, edges[-1], stop, *pair)
+        if edges[-1] + MIN_PULSES <= edge <= len(pulses.times) - MIN_PULSES:
+            edges.append(edge)
+    return [*edges, len(pulses.times)]
