@@ -23,9 +23,14 @@ SIDE = 2048
 """The most pulses on either side of a change that are looked at to confirm or to place it."""
 _TURNS = 2
 """The cycles of a wave that must lie on either side of a change in it."""
+_CLEAR = 12.0
+"""In nats. Values and their steps say much the same, so chance gains more than a scan allows."""
 _STEP = 5.0
 """In deviations. The halves of a steady drift lie 3.5 apart."""
+_SHIFT = 0.4
+"""In deviations, the least move of a jitter that is a change."""
 _FEW_LEFT_OUT = 0.03
+"""The share of the sieve's pulses that a description of every mode may leave unexplained."""
 
 
 class Suspicion(NamedTuple):
@@ -62,7 +67,10 @@ def _strongest(sequences: list[Rows], among: Flags, shortest: int = MIN_PULSES) 
     if len(rows) < 2 * shortest or not sequences:
         return None
     change = strongest_change(sequences, shortest=shortest)
-    return change and Change(*np.append(rows, len(among))[list(change)].tolist())
+    if not change:
+        return None
+    start, row, stop = np.append(rows, len(among))[list(change[:3])].tolist()
+    return Change(start, row, stop, change.excess)
 
 
 def _has_moved(name: str, a: Parameter, b: Parameter) -> bool:
@@ -73,7 +81,20 @@ def _has_moved(name: str, a: Parameter, b: Parameter) -> bool:
     error = np.hypot(*(deviations / np.sqrt([len(a.rows), len(b.rows)])))
     same = max(a.receiver.same * a.scale, b.receiver.same * b.scale)
     is_step = apart > max(_STEP * deviations.max(), a.receiver.drift * min(means))
-    return apart > max(same, 5 * error, deviations.min()) and (is_step or apart > 2 * steady)
+    return apart > max(same, 5 * error, _SHIFT * deviations.min()) and (
+        is_step or apart > 2 * steady
+    )
+
+
+def _is_part_of(part: Parameter, whole: Parameter, same: float) -> bool:
+    """Whether some dwells are those of another fit, seen for too short a time to show them all."""
+    if not part.fit.kind == whole.fit.kind == "dwell_switch":
+        return False
+    own, other = part.numbers(), whole.numbers()
+    apart = np.abs(own["levels"][:, None] - other["levels"]).min(axis=1)
+    is_brief = len(part.rows) < len(own["levels"]) * (other["dwell"] or 0)
+    is_among = apart.max() <= max(same, whole.fit.deviation * whole.scale)
+    return is_brief and is_among and len(own["levels"]) < len(other["levels"])
 
 
 def _values_differ(name: str, a: Parameter, b: Parameter) -> bool:
@@ -83,6 +104,8 @@ def _values_differ(name: str, a: Parameter, b: Parameter) -> bool:
     if {a.fit.kind, b.fit.kind} <= {"constant", "jitter"}:
         is_wider = deviations.max() > 1.4 * deviations.min()
         return (is_wider and "jitter" in (a.fit.kind, b.fit.kind)) or _has_moved(name, a, b)
+    if _is_part_of(a, b, same) or _is_part_of(b, a, same):
+        return False
     if a.fit.kind != b.fit.kind or len(first.get("levels", ())) != len(second.get("levels", ())):
         return True
     if a.fit.order and b.fit.order and a.fit.order != b.fit.order:
@@ -91,7 +114,7 @@ def _values_differ(name: str, a: Parameter, b: Parameter) -> bool:
     allowance = 0.1 * np.ptp(first["range"]) if extent == "range" else 0
     lengths = [(first[n], second[n]) for n in ("dwell", "period") if first.get(n) and second.get(n)]
     return np.abs(first[extent] - second[extent]).max() > max(
-        same, deviations.max(), allowance
+        same + deviations.max(), allowance
     ) or any(max(pair) > 1.15 * min(pair) + 0.5 for pair in lengths)
 
 
@@ -159,7 +182,12 @@ def has_changes(
 
     if is_objected(description, names):
         return True
-    for (start, row, stop), doubted, fewest in suspicions(pulses, description, names):
+    for (start, row, stop, excess), doubted, fewest in suspicions(pulses, description, names):
+        # Short sides may differ by chance, so a faint change must show between long ones.
+        if excess < _CLEAR:
+            if min(row, len(pulses.times) - row) < 2 * SLIVER:
+                continue
+            fewest = max(fewest, 4 * SLIVER)
         before, after = (min(max(length, fewest), SIDE) for length in (row - start, stop - row))
         spans = ((max(row - before, 0), row), (row, row + after))
         sides = [describe(pulses.part(*span)) for span in spans]

@@ -202,7 +202,14 @@ def fit_cycle(series: Series, values: Values, receiver: Receiver) -> Fit | None:
     order = order_of(values, kind, numbers)
     objection = left_over(residual[residual**2 <= (INLIER * deviation) ** 2], receiver)
     evidence = likelihood - NUMBER_COST * fitted
-    return Fit(kind, evidence, numbers, deviation, ~near, objection, order=order)
+
+    def expected(place: Values) -> Values:
+        row = nearest(series.place, place)
+        return values[
+            (position[row] + np.round(place - series.place[row]).astype(int)) % len(values)
+        ]
+
+    return Fit(kind, evidence, numbers, deviation, ~near, objection, order=order, expected=expected)
 
 
 def left_over(residual: Values, receiver: Receiver) -> str:

@@ -37,6 +37,8 @@ class Description(NamedTuple):
     """Those of `pri`, `rf` and `pw` that could be fitted."""
     is_own: Flags
     missing_ratio: float | None
+    clock: Clock | None = None
+    """It counts time from the first pulse, in units of the PRI's `scale`."""
 
     @property
     def objections(self) -> set[str]:
@@ -134,7 +136,7 @@ def _beats_chance(pulses: Pulses, found: _Clocked) -> bool:
     # unless the clock has to call most of its pulses lost.
     is_mostly_lost = (found.timing.links.missing_share() or 0) > _MOSTLY_LOST
     margin = min(_CLOCK_EVIDENCE, len(times) / 30)
-    rivals = [(Gamma.fit(interval), margin)]
+    rivals: list[tuple[Clock, float]] = [(Gamma.fit(interval), margin)]
     rivals += [(law.fit(interval), margin * is_mostly_lost) for law in (DeadTime, Lognormal)]
     return all(by_clock > likelihood(law, alike) + start for law, start in rivals)
 
@@ -189,4 +191,4 @@ def describe(pulses: Pulses) -> Description:
     if _is_guesswork(pulses, found):
         parameter = parameter._replace(fit=parameter.fit._replace(objection=CLUTTER))
     parameters = {"pri": parameter, **_fit_values(pulses, is_own, timing.links)}
-    return Description(parameters, is_own, timing.links.missing_share())
+    return Description(parameters, is_own, timing.links.missing_share(), timing.clock)

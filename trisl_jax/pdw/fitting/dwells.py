@@ -49,7 +49,7 @@ _USUALLY = 0.75
 _FEWEST_RUNS = 3
 """On either side of a change of rule."""
 _RULE_EVIDENCE = 5.0
-"""In nats. Runs are few, and a change among them is also checked by its size."""
+"""In nats. Runs are far fewer than pulses, so a change among them can never gain much."""
 _OTHER_LENGTH = 1.18
 """The least ratio of two dwells that are not the same."""
 _LONG_DWELL = 96
@@ -160,7 +160,7 @@ def _has_parts(order: Rows, sizes: Rows) -> bool:
     before = np.cumsum(sizes)
     never_returns = np.maximum.accumulate(last[order]) == run
     is_room = np.minimum(before, before[-1] - before) >= MIN_PULSES
-    change = strongest_change([order], shortest=4)
+    change = strongest_change([order], shortest=4, significant=_RULE_EVIDENCE)
     return bool(np.any(never_returns & is_room)) or change is not None
 
 
@@ -177,12 +177,14 @@ def _new_rule(order: Rows, lengths: Values) -> int | None:
     if len(order) < 4 * _FEWEST_RUNS:
         return None
     logs = np.log(lengths[1:-1])
-    is_longer = 1 * (logs > np.mean(np.quantile(logs, [0.02, 0.98])))
-    change = strongest_change([is_longer], shortest=_FEWEST_RUNS, significant=_RULE_EVIDENCE)
-    if change:
-        before, after = np.split(logs[change.start : change.stop], [change.row - change.start])
-        if abs(median(before) - median(after)) > np.log(_OTHER_LENGTH):
-            return change.row + 1
+    # Runs that are cut short, or joined by loss, lie far out. So two borders are tried.
+    for share in (0.1, 0.02):
+        is_longer = 1 * (logs > np.mean(np.quantile(logs, [share, 1 - share])))
+        change = strongest_change([is_longer], shortest=_FEWEST_RUNS, significant=_RULE_EVIDENCE)
+        if change:
+            before, after = np.split(logs[change.start : change.stop], [change.row - change.start])
+            if abs(median(before) - median(after)) > np.log(_OTHER_LENGTH):
+                return change.row + 1
     pairs = np.unique(order[:-1] * MAX_LEVELS + order[1:], return_inverse=True)[1]
     change = strongest_change([pairs], shortest=_FEWEST_RUNS, significant=_RULE_EVIDENCE)
     if change:
@@ -235,7 +237,7 @@ def describe_dwells(
     has_equal_ends = np.ptp(lengths) <= slack + 0.03 * lengths.min()
     is_first_cycle = not returns and is_even and (len(inner) > 1 or has_equal_ends)
     could_be_modes = (is_long or len(starts) >= 1.6 * len(dwells.levels)) and not is_first_cycle
-    is_watched = series.burst[0] == series.burst[-1]  # Gaps hide switches, and so the rule.
+    is_watched = np.ptp(series.burst) < len(starts) / 8  # Gaps hide switches, and so the rule.
     change = _new_rule(order, lengths) if is_watched else None
     changes = is_odd or (could_be_modes and _has_parts(order, sizes)) or change is not None
     if (changes or not is_regular) and np.ptp(dwells.levels) < receiver.drift:

@@ -24,6 +24,8 @@ _TOUCHING = 1.5
 """A cluster this much wider and fuller than the others is several levels that touch."""
 _APART = 4.3
 """In deviations. The slices of a uniform scatter lie √12 apart."""
+_MANY, _MOSTLY_APART = 8, 3.9
+"""Among so many slices one gap is wide by chance, so the typical one must be wider too."""
 _RESOLVED = 2.5
 """In deviations, the least distance between two levels."""
 
@@ -36,7 +38,8 @@ class Levels(NamedTuple):
     def are_resolved(self) -> bool:
         """False for levels that all touch, as any broad scatter can be cut into."""
         deviation = np.sqrt(self.noise.variance(self.values[1:] ** 2))
-        return bool(np.any(np.diff(self.values) > _APART * deviation))
+        gaps = np.diff(self.values) / deviation
+        return bool(np.any(gaps > _APART)) and (len(gaps) < _MANY or median(gaps) > _MOSTLY_APART)
 
 
 def _deepest_valley(u: Values) -> int | None:

@@ -79,7 +79,8 @@ def _every_kind(times: Values, receiver: Receiver, proposed: str) -> list[Timing
     best = None
     for search in searches():
         timings += filter(None, search)
-        while timings and best is not (best := likeliest(timings)):
+        while timings and best is not likeliest(timings):
+            best = likeliest(timings)
             timings += filter(None, [_without_empty_places(times, best, receiver)])
         if best and _is_tight(best, receiver) and best.fit.kind == proposed:
             break

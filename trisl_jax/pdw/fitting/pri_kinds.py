@@ -15,8 +15,8 @@ from trisl_jax.pdw.fitting.cycles import (
 )
 from trisl_jax.pdw.fitting.dwells import Scores, describe_dwells, follow_dwells
 from trisl_jax.pdw.fitting.levels import Levels
-from trisl_jax.pdw.fitting.links import Links, Loss, log_background
-from trisl_jax.pdw.fitting.noise import INLIER, NUMBER_COST, Noise, Values
+from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
+from trisl_jax.pdw.fitting.noise import INLIER, NUMBER_COST, Noise, Values, median
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.renewal import fit_hopping, fit_jitter
 from trisl_jax.pdw.fitting.series import AT_ONCE, DEPENDENT, STRUCTURE, Series, correlation, nearest
@@ -72,7 +72,8 @@ def cycle_clock(times: Values, pris: Values, receiver: Receiver) -> Timing | Non
     is_blanked = np.mean(multiples < 1.02) > 0.7 and np.ptp(multiples - np.round(multiples)) < 0.03
     is_blanked &= multiples.max() > 1.5  # A steady clock, whose pulses are lost in a rhythm.
     has_close_pair = cycle.values.min() < _SHORTEST_LEVEL * cycle.values.mean()
-    if is_blanked or (has_close_pair and len(cycle.values) > _LONGEST_GROUP):
+    has_gap = cycle.values.max() > GAP * median(cycle.values)  # As between an antenna's scans.
+    if is_blanked or ((has_close_pair or has_gap) and len(cycle.values) > _LONGEST_GROUP):
         return None
     if cycle.counts.min() < 1 or not (named := name_cycle(cycle, receiver)):
         return None

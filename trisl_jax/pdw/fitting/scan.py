@@ -19,6 +19,8 @@ class Change(NamedTuple):
     row: int
     stop: int
     """The window in which it showed most clearly is from `start` to `stop`."""
+    excess: float
+    """In nats, by how much it is more than significant."""
 
 
 def symbols(x: Values, same: float, count: int = 12) -> Rows:
@@ -62,7 +64,7 @@ def strongest_change(
 ) -> Change | None:
     """The clearest change that leaves `shortest` rows on either side, if any is significant."""
     rows = len(sequences[0])
-    best, found, length = significant + np.log(rows), None, rows
+    best, found, length = (least := significant + np.log(rows)), None, rows
     while length >= 2 * shortest:
         starts = np.linspace(0, rows - length, round(2 * rows / length) - 1).astype(int)
         cuts = np.unique(np.linspace(shortest, length - shortest, _CUTS).astype(int))
@@ -73,4 +75,4 @@ def strongest_change(
             best, own = np.max(gains), marks[window]
             found = (own[0], own[-1], own[max(cut, 1)], own[min(cut + 2, len(cuts))])
         length //= 3
-    return found and Change(int(found[0]), best_cut(sequences, *found), int(found[1]))
+    return found and Change(int(found[0]), best_cut(sequences, *found), int(found[1]), best - least)

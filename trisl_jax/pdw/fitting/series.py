@@ -1,7 +1,7 @@
 """What the patterns are fitted to, and what a fit gives."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +80,8 @@ class Fit(NamedTuple):
     order: Order = frozenset()
     change: int | None = None
     """The row from which dwells follow another rule, if they do."""
+    expected: Callable[[Values], Values] | None = None
+    """The RF or PW of a cycle or a wave at any places, also beyond those that were fitted."""
 
 
 CHANGES = "changes"

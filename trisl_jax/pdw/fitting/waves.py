@@ -58,6 +58,8 @@ _LEFT_OVER = 0.095
 """The share of a wave's deviation that may remain as a pattern. A triangle leaves 0.12."""
 _LEFT_BY_DOUBT = 0.3
 """The same, where the places of the pulses are themselves unsure."""
+_BURIED = 0.6
+"""A wave under scatter of over this share of its own deviation is only a trend in another kind."""
 
 
 class Wave(NamedTuple):
@@ -280,12 +282,14 @@ def describe_wave(
     ]
     left_over = np.sqrt(correlation(residual)) * residual.std() / fitted.std()
     allowed = _LEFT_OVER if series.is_sure else _LEFT_BY_DOUBT
+    is_buried = residual.std() > _BURIED * fitted.std() and not receiver.is_steady(residual.std())
+    objection = STRUCTURE if left_over > allowed or (is_buried and series.is_sure) else ""
     is_slide = wave.shape != SINUSOID
     numbers = {
         "range": np.array([fitted.min(), fitted.max()]),
         "period": round(pulses_a_cycle, None if is_slide else 1) if is_whole else None,
     }
-    return "sliding" if is_slide else "periodic", numbers, STRUCTURE if left_over > allowed else ""
+    return "sliding" if is_slide else "periodic", numbers, objection
 
 
 def fit_waves(series: Series, receiver: Receiver) -> Iterator[Fit]:
@@ -304,7 +308,16 @@ def fit_waves(series: Series, receiver: Receiver) -> Iterator[Fit]:
         near |= np.abs(series.x - fitted) < _SLIGHTLY * wave.amplitude
         is_unsure = wave.is_near_reset(series.place) | (not series.is_sure)
         near |= is_unsure & (np.abs(series.x - wave.centre) <= (1 + _SLIGHTLY) * wave.amplitude)
-        yield Fit(kind, evidence, numbers, noise.deviation(), ~near, objection, order=wave.order)
+        yield Fit(
+            kind,
+            evidence,
+            numbers,
+            noise.deviation(),
+            ~near,
+            objection,
+            order=wave.order,
+            expected=wave.at,
+        )
         # A short slide is a cycle, which follows miscounted intervals more closely.
         steps = round(wave.period)
         if kind == "sliding" and SHORTEST_SLIDE <= steps <= MAX_CYCLE and not series.is_sure:

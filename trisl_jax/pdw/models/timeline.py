@@ -18,8 +18,8 @@ from trisl_jax.pdw.records import PulseTrain
 GLANCE = 96
 """Pulses in each short window: enough to see a switch of the longest usual dwell."""
 STRIDE = 16
-_TIME_DIGITS = 3
-"""Times are given to a thousandth of the typical interval, or a little closer."""
+_TIME_DIGITS = 4
+"""Times are given to this many digits below the first of the typical interval."""
 _DOUBT = 0.01
 _SWITCH_COST = 16.0
 """In nats. As no window may object by more than −log(_DOUBT), a segment needs several."""

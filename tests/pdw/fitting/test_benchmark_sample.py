@@ -1,0 +1,31 @@
+"""A seeded sample of benchmarks/pdw_numbers.py, with shorter trains and other seeds."""
+
+import numpy as np
+import pytest
+
+
+@pytest.mark.parametrize(("exact", "seeds", "most_wrong"), [(False, 100, 1), (True, 40, 0)])
+def test_the_numbers_are_true(emitters, predict, exact, seeds, most_wrong):
+    trains = {
+        seed: emitters.draw_train(seed, most_pulses=2000, exact=exact) for seed in range(seeds)
+    }
+    judged = {
+        seed: (train.truth, predict(train.table))
+        for seed, train in trains.items()
+        if train.shows_pattern and len(train.table) >= 256
+    }
+    assert len(judged) > seeds / 3
+    assert [seed for seed, pair in judged.items() if emitters.is_surely_wrong(*pair)] == []
+    assert sum(not emitters.is_right(*pair) for pair in judged.values()) <= most_wrong
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_timeline_parts_modes_that_differ_only_in_values(emitters, predict, seed):
+    table, starts = emitters.draw_modes(seed)
+    segments = predict(table, timeline=True)["segments"]
+    found = [segment["start"] for segment in segments]
+    assert found == pytest.approx(starts, abs=16)
+    interval = np.median(np.diff(table["toa_us"]))
+    assert [segment["start_time"] for segment in segments] == pytest.approx(
+        table["toa_us"].to_numpy()[found], abs=interval / 1000
+    )

@@ -1,0 +1,88 @@
+"""The PRI's kind and numbers, where a careless fit finds another clock or one that is not there."""
+
+import numpy as np
+import pytest
+
+IMPAIRED = {"loss": 0.25, "error": 0.002}
+
+
+@pytest.mark.parametrize("receiver", [{}, {"loss": 0.1}, IMPAIRED])
+@pytest.mark.parametrize(("pri", "beam"), [(130, (1, 1)), (1000, (40, 900))])
+def test_a_steady_clock_keeps_its_pri_under_loss_and_scans(predict, received, pri, beam, receiver):
+    record = predict(received(pri, sent=max(20 * beam[1], 800), beam=beam, **receiver))
+    assert (record["pri"]["label"], record["pri"]["mean"]) == ("constant", pytest.approx(pri, 1e-3))
+    assert record["missing_ratio"] == pytest.approx(
+        receiver.get("loss", 0), abs=0.04 * bool(receiver)
+    )
+    assert record["unexplained"] == 0
+
+
+@pytest.mark.parametrize("receiver", [{}, IMPAIRED])
+@pytest.mark.parametrize(
+    "cycle",
+    [
+        [100, 200],
+        [100, 200, 300],
+        [250, 250, 500],
+        [50, 950],
+        [20, 500, 700],
+        [300, 300, 300, 300, 450],
+        [1000, 1010, 1020],
+        [100] * 15 + [137],
+    ],
+    ids=str,
+)
+def test_a_stagger_is_not_a_faster_clock_with_loss(predict, received, cycle, receiver):
+    table = received(cycle, sent=800, **receiver)
+    record = predict(table)
+    assert (record["pri"]["label"], record["pri"]["period"]) == ("stagger", len(cycle))
+    assert record["pri"]["levels"] == pytest.approx(sorted(set(cycle)), 0.003)
+    assert record["missing_ratio"] == pytest.approx(1 - len(table) / 800, abs=0.01)
+
+
+def test_the_gap_of_a_regular_scan_is_no_level(predict, received):
+    pri = predict(received([30, 48, 24, 36], sent=3000, beam=(36, 92)))["pri"]
+    assert (pri["levels"], pri["period"]) == (pytest.approx([24, 30, 36, 48]), 4)
+
+
+@pytest.mark.parametrize("law", ["poisson", "dead time", "lognormal"])
+def test_arrivals_with_no_clock_are_unknown(predict, received, law):
+    rng = np.random.default_rng(0)
+    intervals = {
+        "poisson": rng.exponential(100, 1000),
+        "dead time": 30 + rng.exponential(100, 1000),
+        "lognormal": rng.lognormal(5, 0.7, 1000),
+    }[law]
+    record = predict(received(intervals))
+    assert (record["pri"]["label"], record["missing_ratio"]) == ("unknown", None)
+    assert "no clock" in record["note"]
+    assert record["rf"]["mean"] == pytest.approx(9400)
+
+
+@pytest.mark.parametrize("steps", [20, 41, 64])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_wide_slide_gains_no_steps_from_loss(predict, received, steps, way):
+    pri = predict(received(np.linspace(100, 500, steps)[::way], **IMPAIRED))["pri"]
+    assert (pri["label"], pri["period"]) == ("sliding", steps)
+    assert pri["range"] == pytest.approx([100, 500], 0.005)
+
+
+def test_a_wide_jitter_keeps_its_width_under_loss(predict, received):
+    pris = np.random.default_rng(1).uniform(55, 145, 1500)
+    pri = predict(received(pris, sent=1500, loss=0.4))["pri"]
+    assert (pri["mean"], pri["jitter_width"]) == (pytest.approx(100, 0.02), pytest.approx(90, 0.06))
+
+
+@pytest.mark.parametrize("loss", [0, 0.3])
+@pytest.mark.parametrize(("pri", "tick"), [(2.3, 0.5), (1.93, 0.5), (4.1, 1), (130.5, 1)])
+def test_the_ticks_of_a_coarse_counter_are_no_stagger(predict, received, pri, tick, loss):
+    found = predict(received(pri, pw=0.3, tick=tick, loss=loss))["pri"]
+    assert (found["label"], found["mean"]) == ("constant", pytest.approx(pri, 0.002))
+
+
+def test_dwells_far_longer_than_the_networks_window(predict, received):
+    pri = predict(received(np.repeat([600, 1030, 670], 700), sent=5000, **IMPAIRED))["pri"]
+    assert (pri["levels"], pri["dwell"]) == (
+        pytest.approx([600, 670, 1030], 1e-3),
+        pytest.approx(700, 0.01),
+    )
