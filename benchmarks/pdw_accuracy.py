@@ -12,10 +12,12 @@ from common import SEEDS, main, over_seeds, row, share
 
 from trisl_jax import configs, pdw
 from trisl_jax.draws import key_for
+from trisl_jax.evaluation.metrics import calibration_error
 from trisl_jax.evaluation.sweep import Sweep, simulate_chunks
 from trisl_jax.launch import runtime
 from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.pdw.models.modulations import TRIPLES
+from trisl_jax.pdw.records import PARAMETERS
 from trisl_jax.pdw.simulation import patterns
 from trisl_jax.pdw.simulation.benchmark import BENCHMARK, kind_table
 
@@ -143,20 +145,36 @@ def _level_errors(count: int = 200) -> None:
         )
 
 
+def _combinations(model: Recogniser) -> None:
+    """Three cells of the model's own sweep, but through `predict` and so with the fit."""
+    config = model.tested(model.config)
+    names, simulate = pdw.TRACK.test_set(config)
+    labels = np.tile(np.arange(len(names)), config["sweep"]["per_class"])
+    conditions = [{"missing": ratio, "false": ratio} for ratio in (0.0, 0.3, 0.5)]
+    chunks = simulate_chunks(simulate, key_for(config["seed"], "test"), labels, conditions)
+    truth, confidences, rights = np.array([TRIPLES[name] for name in names])[labels], [], []
+    for condition, trains in zip(conditions, np.concatenate(list(chunks), axis=1), strict=True):
+        records = pdw.predict(trains, model)
+        closest, confidence = (
+            np.array([[record[name][field] for name in PARAMETERS] for record in records])
+            for field in ("closest", "confidence")
+        )
+        confidences.append(confidence)
+        rights.append(closest == truth)
+        unknown = np.mean(["note" in record for record in records])
+        row(condition, share(rights[-1].all(axis=1)), f"unknown {unknown:.1%}")
+    row("calibration error", f"{calibration_error(np.ravel(confidences), np.ravel(rights)):.2%}")
+
+
 def modulations(workdir: Path) -> None:
     """The shipped model on all 343 combinations, on mixtures, and on PRI levels at 30% loss."""
     model = pdw.load("modulations")
-    sweep = pdw.sweep(model)
-    for cell in sweep.cells:
-        row(cell.condition, share(cell.right), f"unknown {1 - cell.decisions.known.mean():.1%}")
-    row("calibration error", f"{sweep.calibration_error():.1%}")
+    _combinations(model)
     pool = np.random.default_rng(0).permutation(_trains(TRIPLES, 1372, 256, 0.0))
     for emitters in (2, 3, 4):
         mixes = [_interleave(trains) for trains in pool[: 340 * emitters].reshape(340, -1, 256, 3)]
-        row(
-            f"{emitters} emitters answered unknown",
-            share(~model.recognise([pdw.PulseTrain(x) for x in mixes]).known),
-        )
+        unknown = ["note" in record for record in pdw.predict(mixes, model)]
+        row(f"{emitters} emitters answered unknown", share(np.array(unknown)))
     _level_errors()
 
 

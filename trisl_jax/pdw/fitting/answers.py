@@ -40,9 +40,10 @@ class Answer(NamedTuple):
 def _is_mixture(pulses: Pulses, description: Description) -> bool:
     is_stray = description.unexplained()
     if is_stray.mean() <= _FEW_STRAYS:
-        return pulses.looks_mixed and bool(
-            description.objections or "pri" not in description.parameters
-        )
+        # Random PRIs fit a mixture too, so only a stricter clock overrules the network.
+        pri = description.parameters.get("pri")
+        is_strict = pri and pri.fit.kind not in ("jitter", "hopping") and not description.objections
+        return pulses.looks_mixed and not is_strict
     apart = np.diff(pulses.times[is_stray])
     is_clocked = apart.std() < (_CLOCKED - 2 / np.sqrt(len(apart))) * apart.mean()
     return pulses.looks_mixed or is_clocked or is_stray.mean() > _MOST_STRAYS

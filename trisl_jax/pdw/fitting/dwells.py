@@ -217,6 +217,8 @@ def describe_dwells(
 ) -> tuple[dict[str, Any], dict[str, Any]] | None:
     """The numbers, and the optional fields of a `Fit`. None if the dwells are too short."""
     starts, place = first_rows(dwells.level), series.place
+    if len(starts) < 2:
+        return None
     order, sizes = dwells.level[starts], np.diff(starts, append=len(place))
     switches = (place[starts[1:]] + place[starts[1:] - 1]) / 2
     lengths = np.diff([place[0], *switches, place[-1]])

@@ -24,8 +24,10 @@ _TOUCHING = 1.5
 """A cluster this much wider and fuller than the others is several levels that touch."""
 _APART = 4.3
 """In deviations. The slices of a uniform scatter lie √12 apart."""
-_MANY, _MOSTLY_APART = 8, 3.9
-"""Among so many slices one gap is wide by chance, so the typical one must be wider too."""
+_SLICE = 3.9
+"""In deviations, the widest that the gap between two such slices usually is."""
+_MANY = 8
+"""Among so many gaps one is wide by chance, so the typical one must be wide too."""
 _RESOLVED = 2.5
 """In deviations, the least distance between two levels."""
 
@@ -35,11 +37,25 @@ class Levels(NamedTuple):
     counts: Values
     noise: Noise
 
+    def _gaps(self) -> Values:
+        return np.diff(self.values) / np.sqrt(self.noise.variance(self.values[1:] ** 2))
+
+    def are_slices(self) -> bool:
+        """Whether so many touch that they are rather the slices of fewer and wider levels."""
+        return bool(np.sum(self._gaps() < _SLICE) > max(len(self.values) / 3, 1))
+
+    def unsliced(self) -> "Levels":
+        """The same, with one wider level in place of each run that touches."""
+        level = numbered(self._gaps() > _APART)
+        counts = np.bincount(level, self.counts)
+        values = np.bincount(level, self.counts * self.values) / counts
+        between = np.average((self.values / values[level] - 1) ** 2, weights=self.counts)
+        return Levels(values, counts, self.noise._replace(growing=self.noise.growing + between))
+
     def are_resolved(self) -> bool:
         """False for levels that all touch, as any broad scatter can be cut into."""
-        deviation = np.sqrt(self.noise.variance(self.values[1:] ** 2))
-        gaps = np.diff(self.values) / deviation
-        return bool(np.any(gaps > _APART)) and (len(gaps) < _MANY or median(gaps) > _MOSTLY_APART)
+        gaps = self._gaps()
+        return bool(np.any(gaps > _APART)) and (len(gaps) < _MANY or median(gaps) > _SLICE)
 
 
 def _deepest_valley(u: Values) -> int | None:

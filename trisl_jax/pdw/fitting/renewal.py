@@ -194,8 +194,9 @@ def _shortest_levels(x: Values, receiver: Receiver) -> Levels | None:
                 len(values)
             )
             evidence = or_misfit(density, 0.0).sum() - NUMBER_COST / 2 * len(values)
-            guesses.append((evidence, Levels(values, np.ones(len(values)), noise)))
-    return max(guesses, key=lambda guess: guess[0])[1] if guesses else None
+            levels = Levels(values, np.ones(len(values)), noise)
+            guesses.append((not levels.are_slices(), evidence, levels))
+    return max(guesses, key=lambda guess: guess[:2])[2] if guesses else None
 
 
 def _refit(levels: Levels, clock: Renewal, interval: Values, receiver: Receiver) -> Levels | None:
@@ -248,6 +249,9 @@ def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] 
                 break
             levels, clock = more, wider
         levels = _refit(levels, clock, thinned(own, 8192), receiver)
+        if levels and levels.are_slices():
+            wider = levels.unsliced()
+            levels = wider if wider.noise.deviation() < _WIDEST_LEVEL / 2 else levels
     return (
         (_hopping_clock(_even(levels), own), levels) if levels and len(levels.values) > 1 else None
     )
