@@ -5,6 +5,7 @@ python benchmarks/pdw_accuracy.py [SECTION...]
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -47,7 +48,7 @@ def _trains(table: dict, count: int, pulses: int, ratio: float, seed: int = 0) -
 def _rejection(model: Recogniser, seed: int) -> tuple[float, float]:
     outside = {name: kinds for name, kinds in TRIPLES.items() if kinds not in SIX.values()}
     own, others = _trains(SIX, 600, 512, 0.2, seed), _trains(outside, 674, 512, 0.2, seed)
-    kept = [model(trains).known.mean() for trains in (own, others)]
+    kept = [float(model(trains).known.mean()) for trains in (own, others)]
     return kept[0], 1 - kept[1]
 
 
@@ -123,7 +124,8 @@ def _level_errors(count: int = 200) -> None:
             )
         )(keys)
         within, exact, losses = [], [], []
-        for key, record in zip(keys, pdw.predict(trains), strict=True):
+        records: list[Any] = pdw.predict(trains)
+        for key, record in zip(keys, records, strict=True):
             first = jax.random.split(jax.random.fold_in(key, 99), 3)[0]
             pattern = patterns.draw_pattern(first, kinds[0], *BENCHMARK.pri_us)
             true, found = (
@@ -154,7 +156,7 @@ def _combinations(model: Recogniser) -> None:
     chunks = simulate_chunks(simulate, key_for(config["seed"], "test"), labels, conditions)
     truth, confidences, rights = np.array([TRIPLES[name] for name in names])[labels], [], []
     for condition, trains in zip(conditions, np.concatenate(list(chunks), axis=1), strict=True):
-        records = pdw.predict(trains, model)
+        records: list[Any] = pdw.predict(trains, model)
         closest, confidence = (
             np.array([[record[name][field] for name in PARAMETERS] for record in records])
             for field in ("closest", "confidence")

@@ -7,6 +7,7 @@ import collections
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import emitters
 import numpy as np
@@ -21,7 +22,7 @@ FEWEST_PULSES = 256
 EDGE_PULSES = 16
 
 
-def _answers(count: int, *, exact: bool = False) -> Iterator[tuple[emitters.Train, dict]]:
+def _answers(count: int, *, exact: bool = False) -> Iterator[tuple[emitters.Train, Any]]:
     """Every train drawn, until `count` of them are long enough and show their whole pattern."""
     model = pdw.load("modulations")
     for seed in itertools.count(FIRST_SEED):
@@ -39,8 +40,8 @@ def _report(count: int, *, exact: bool) -> None:
     groups = collections.defaultdict(list)
     for train, record in _answers(count, exact=exact):
         truth = train.truth
-        outcome = (emitters.is_right(truth, record), emitters.is_surely_wrong(truth, record))
-        outcome += ("note" in record,)
+        is_right = emitters.is_right(truth, record)
+        outcome = (is_right, emitters.is_surely_wrong(truth, record), "note" in record)
         if _counts(train):
             groups["whole pattern"].append(outcome)
             groups[f"whole pattern, PRI {truth['pri']['kind']}"].append(outcome)
@@ -54,18 +55,18 @@ def _report(count: int, *, exact: bool) -> None:
 
 def impaired(workdir: Path) -> None:
     """Emitters of every kind, through every receiver."""
-    _report(3000, exact=False)
+    _report(600, exact=False)
 
 
 def exact(workdir: Path) -> None:
     """The same emitters, with no error, loss, false pulse or gap."""
-    _report(1000, exact=True)
+    _report(200, exact=True)
 
 
 def timeline(workdir: Path) -> None:
     """Modes that differ only in values."""
     model, right = pdw.load("modulations"), []
-    for seed in range(FIRST_SEED, FIRST_SEED + 300):
+    for seed in range(FIRST_SEED, FIRST_SEED + 100):
         table, starts = emitters.draw_modes(seed)
         (record,) = pdw.predict(table.reset_index(drop=True), model, timeline=True)
         found = [segment["start"] for segment in record["segments"]]

@@ -53,3 +53,11 @@ def test_only_what_changes_is_unknown(predict, received, name, values):
     assert {key: record[key]["mean"] for key in means} == means
     assert record["pw"]["label"] == "constant"
     assert "--timeline" in record["note"]
+
+
+def test_a_segment_that_is_unknown_still_has_its_closest_mode(predict, received):
+    table = received(np.random.default_rng(0).exponential(100, 1000))
+    kind = predict(table)["pri"]["closest"]
+    modes = {"mine": (kind, "constant", "constant")}
+    (segment,) = predict(table, timeline=True, modes=modes)["segments"]
+    assert (segment["label"], segment["closest"], segment["mode"]) == ("unknown", "mine", None)

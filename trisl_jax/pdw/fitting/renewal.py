@@ -250,8 +250,8 @@ def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] 
             levels, clock = more, wider
         levels = _refit(levels, clock, thinned(own, 8192), receiver)
         if levels and levels.are_slices():
-            wider = levels.unsliced()
-            levels = wider if wider.noise.deviation() < _WIDEST_LEVEL / 2 else levels
+            whole = levels.unsliced()
+            levels = whole if whole.noise.deviation() < _WIDEST_LEVEL / 2 else levels
     return (
         (_hopping_clock(_even(levels), own), levels) if levels and len(levels.values) > 1 else None
     )

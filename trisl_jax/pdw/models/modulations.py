@@ -43,10 +43,11 @@ TRIPLES = {"/".join(kinds): kinds for kinds in itertools.product(KINDS, repeat=3
 CALIBRATION_TRAINS = 2048
 
 
-def _as_decision(record: dict[str, Any]) -> dict[str, Any]:
+def _as_decision(record: dict[str, Any], modes: ModeTable) -> dict[str, Any]:
     """Three kinds as one answer: the mode's name if the table has it, else the triple."""
     parts = [record[name] for name in PARAMETERS]
-    closest = record["mode"] or "/".join(part["closest"] if part else "none" for part in parts)
+    kinds = [part["closest"] if part else "none" for part in parts]
+    closest = next((name for name, own in modes.items() if list(own) == kinds), "/".join(kinds))
     confidence = round(float(np.prod([part["confidence"] for part in parts if part])), 4)
     label = UNKNOWN if "note" in record else closest
     return {"label": label, "closest": closest, "confidence": confidence, **record}
@@ -100,7 +101,9 @@ class Modulations(TrainRecogniser):
         spans = timeline.segments(train, self.propose([train])[0])
         parts = [train.part(span["start"], span["stop"]) for span in spans]
         answers = self._answers(parts, modes, is_segment=True)
-        return [span | _as_decision(own.record) for span, own in zip(spans, answers, strict=True)]
+        return [
+            span | _as_decision(own.record, modes) for span, own in zip(spans, answers, strict=True)
+        ]
 
     def tested(self, config: dict[str, Any]) -> dict[str, Any]:
         return config | {"data": {**config["data"], "modes": TRIPLES}}
