@@ -1,6 +1,7 @@
 """The PRI's kind and numbers, where a careless fit finds another clock or one that is not there."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 IMPAIRED = {"loss": 0.25, "error": 0.002}
@@ -86,3 +87,20 @@ def test_dwells_far_longer_than_the_networks_window(predict, received):
         pytest.approx([600, 670, 1030], 1e-3),
         pytest.approx(700, 0.01),
     )
+
+
+@pytest.mark.parametrize("seed", [21, 26])  # In these draws, no valley parts some neighbours.
+def test_close_hopping_levels_are_not_jitter(predict, received, seed):
+    rng, levels = np.random.default_rng(seed), [32.7, 34, 41.2, 46.9, 48.4, 49.8]
+    pris = rng.choice(levels, 300) * rng.uniform(0.99, 1.01, 300)
+    pri = predict(received(pris, sent=300))["pri"]
+    assert (pri["label"], pri.get("levels")) == ("hopping", pytest.approx(levels, 0.01))
+
+
+@pytest.mark.parametrize("seed", [4, 12, 27])  # In these draws, a cycle or a wave fits loosely.
+def test_emitters_that_beat_are_not_one_loose_cycle(predict, received, seed):
+    rng = np.random.default_rng(seed)
+    emitters = [(39.1, 4200, 2), (39.3, 4700, 6.5), (39.7, 5300, 4)]
+    tables = [received(*own, sent=86, error=0.005, seed=rng) for own in emitters]
+    table = pd.concat(own.assign(toa_us=own.toa_us + rng.uniform(0, 39)) for own in tables)
+    assert "several emitters" in predict(table.sort_values("toa_us")).get("note", "")

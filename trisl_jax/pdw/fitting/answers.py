@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from trisl_jax.models.decisions import decision
 from trisl_jax.pdw.fitting.changes import changed_parameters
 from trisl_jax.pdw.fitting.description import Description, describe
+from trisl_jax.pdw.fitting.pri import is_close
 from trisl_jax.pdw.fitting.pulses import Proposal, Pulses, pulses_of
 from trisl_jax.pdw.fitting.series import CLUTTER, NO_CLOCK
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
@@ -37,13 +38,21 @@ class Answer(NamedTuple):
     record: dict[str, Any]
 
 
+def _has_strict_clock(description: Description) -> bool:
+    """Whether one clock foretells the arrivals too closely for them to be a mixture's.
+
+    Random PRIs fit any mixture. So does a cycle or a wave with wide errors, where emitters beat.
+    """
+    pri = description.parameters.get("pri")
+    if not pri or pri.fit.kind in ("jitter", "hopping") or description.objections:
+        return False
+    return is_close(pri.fit, pri.receiver)
+
+
 def _is_mixture(pulses: Pulses, description: Description) -> bool:
     is_stray = description.unexplained()
     if is_stray.mean() <= _FEW_STRAYS:
-        # Random PRIs fit a mixture too, so only a stricter clock overrules the network.
-        pri = description.parameters.get("pri")
-        is_strict = pri and pri.fit.kind not in ("jitter", "hopping") and not description.objections
-        return pulses.looks_mixed and not is_strict
+        return pulses.looks_mixed and not _has_strict_clock(description)
     apart = np.diff(pulses.times[is_stray])
     is_clocked = apart.std() < (_CLOCKED - 2 / np.sqrt(len(apart))) * apart.mean()
     return pulses.looks_mixed or is_clocked or is_stray.mean() > _MOST_STRAYS

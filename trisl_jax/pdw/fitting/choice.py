@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # Its submodules load on first use.
 from jaxtyping import Float
 
-from trisl_jax.pdw.fitting.noise import Values, log_sum_exp
+from trisl_jax.pdw.fitting.noise import Values
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import STRUCTURE, Fit, Rows
 from trisl_jax.pdw.simulation.patterns import KINDS
@@ -62,4 +63,4 @@ def choose(fits: Sequence[Fit], prior: Values) -> tuple[int, Values]:
     scores = by_kind + log_prior
     if fits[best].rival:
         scores[KINDS.index(fits[best].rival)] = scores.max() - _RIVAL
-    return best, np.exp(scores - log_sum_exp(scores))
+    return best, np.exp(scores - scipy.special.logsumexp(scores, axis=-1))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # Its submodules load on first use.
 
 from trisl_jax.pdw.fitting.levels import Levels
 from trisl_jax.pdw.fitting.noise import (
@@ -13,7 +14,6 @@ from trisl_jax.pdw.fitting.noise import (
     Noise,
     Values,
     fit_noise,
-    log_sum_exp,
     median,
     or_misfit,
 )
@@ -166,11 +166,13 @@ def _align(series: Series, values: Values, noise: Noise) -> tuple[Rows, float]:
     slot = np.round(series.place - series.place[starts][block]).astype(int)
     density = noise.log_density(series.x[:, None] - values, values**2)
     # After a miscounted interval, a value is still one of the cycle's.
-    any_value = or_misfit(log_sum_exp(density) - np.log(period), series.log_background)
+    any_value = or_misfit(
+        scipy.special.logsumexp(density, axis=-1) - np.log(period), series.log_background
+    )
     positions = (slot[:, None] + np.arange(period)) % period
     scores = np.take_along_axis(or_misfit(density, any_value[:, None]), positions, axis=1)
     totals = np.add.reduceat(scores, starts)
-    likelihood = np.sum(log_sum_exp(totals) - np.log(period))
+    likelihood = np.sum(scipy.special.logsumexp(totals, axis=-1) - np.log(period))
     return (slot + totals.argmax(axis=1)[block]) % period, float(likelihood)
 
 

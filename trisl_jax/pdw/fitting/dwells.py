@@ -54,10 +54,15 @@ _OTHER_LENGTH = 1.18
 """The least ratio of two dwells that are not the same."""
 _LONG_DWELL = 96
 """From this many pulses, a dwell that keeps to no rule is as well called a mode."""
+_LEVELS_AT_ONCE = 4
+"""Scoring takes several working copies of a table of data by levels, so this bounds memory."""
 
 Scores = Float[np.ndarray, "n levels"]
-Explain = Callable[[Values, Noise], tuple[Scores, Scores, Any]]
-"""For some levels: each datum's log-density under each, the value it then shows, the background."""
+Explain = Callable[[np.ndarray, Noise], tuple[Scores, Scores, Any]]
+"""For some levels: each datum's log-density under each, the value it then shows, the background.
+
+The levels are a row that all the data share, or a column with one for each datum.
+"""
 
 
 class Dwells(NamedTuple):
@@ -119,17 +124,22 @@ def _glides(residual: Values, held: Values) -> bool:
     return len(last) >= 8 and lean.mean() > _GLIDING + 3 * lean.std() / np.sqrt(len(last))
 
 
+def _scores(explain: Explain, levels: Values, noise: Noise) -> Scores:
+    """The log-likelihood of each datum under each level."""
+    starts = range(0, len(levels), _LEVELS_AT_ONCE)
+    parts = (explain(levels[start : start + _LEVELS_AT_ONCE], noise) for start in starts)
+    return np.hstack([or_misfit(density, background) for density, _, background in parts])
+
+
 def follow_dwells(
     explain: Explain, levels: Values, noise: Noise, receiver: Receiver
 ) -> Dwells | None:
     """Which level is held at each datum. Levels that do not earn their cost are dropped."""
     cost = _SWITCH_COST
     for attempt in range(_ROUNDS):
-        density, shown, background = explain(levels, noise)
-        scores = or_misfit(density, background)
-        level, row = held_path(scores, cost), np.arange(len(density))
-        x = shown[row, level]
-        near = fits_pattern(density, background)[row, level]
+        level = held_path(scores := _scores(explain, levels, noise), cost)
+        density, shown, background = explain(levels[level, None], noise)
+        x, near = shown[:, 0], fits_pattern(density, background)[:, 0]
         near &= (x - levels[level]) ** 2 <= INLIER**2 * noise.variance(levels[level] ** 2)
         counts = np.bincount(level, near, len(levels))
         means = np.bincount(level, near * x, len(levels)) / np.maximum(counts, 1)
@@ -255,7 +265,7 @@ def describe_dwells(
 def fit_dwells(series: Series, receiver: Receiver) -> Fit | None:
     """Dwells of RF or PW."""
 
-    def explain(levels: Values, noise: Noise) -> tuple[Scores, Scores, float]:
+    def explain(levels: np.ndarray, noise: Noise) -> tuple[Scores, Scores, float]:
         density = noise.log_density(series.x[:, None] - levels, levels**2)
         return density, np.broadcast_to(series.x[:, None], density.shape), series.log_background
 

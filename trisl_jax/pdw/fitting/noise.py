@@ -75,12 +75,6 @@ def fits_pattern(log_density: np.ndarray, log_background: np.ndarray | float) ->
     return log_density > log_background + np.log(MISFIT)
 
 
-def log_sum_exp(scores: np.ndarray) -> np.ndarray:
-    """Over the last axis."""
-    top = scores.max(axis=-1)
-    return top + np.log(np.exp(scores - top[..., None]).sum(axis=-1))
-
-
 def thinned(x: np.ndarray, most: int = 2048) -> np.ndarray:
     """At most so many rows from all over `x`, at uneven steps that no cycle can keep pace with."""
     if len(x) <= most:

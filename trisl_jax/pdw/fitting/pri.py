@@ -19,9 +19,7 @@ from trisl_jax.pdw.fitting.pri_kinds import (
 from trisl_jax.pdw.fitting.pri_waves import wave_clocks
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.renewal import can_tabulate
-from trisl_jax.pdw.fitting.series import (
-    correlation,
-)
+from trisl_jax.pdw.fitting.series import Fit, correlation
 from trisl_jax.pdw.fitting.timings import FEWEST, Timing, likeliest
 from trisl_jax.pdw.fitting.values import (
     is_exact_pattern,
@@ -41,10 +39,14 @@ def _from_guess(times: Values, guess: Links, receiver: Receiver) -> Iterator[Tim
         yield from wave_clocks(times, guess, receiver)
 
 
+def is_close(fit: Fit, receiver: Receiver) -> bool:
+    """Whether a clock leaves no more scatter than a receiver's errors or its quantiser make."""
+    return fit.deviation < max(_TIGHT * fit.numbers["mean"], 1.5 * receiver.floor)
+
+
 def _is_tight(timing: Timing, receiver: Receiver) -> bool:
     fit = timing.fit
-    is_close = fit.deviation < max(_TIGHT * fit.numbers["mean"], 1.5 * receiver.floor)
-    return is_close and fit.misfit.mean() < 0.1 and not fit.objection
+    return is_close(fit, receiver) and fit.misfit.mean() < 0.1 and not fit.objection
 
 
 def _without_empty_places(times: Values, timing: Timing, receiver: Receiver) -> Timing | None:

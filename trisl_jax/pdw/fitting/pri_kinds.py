@@ -103,7 +103,7 @@ def dwell_clock(
     interval, loss = guess.interval[:, None], Loss.of_spans(guess.span)
     loss = loss._replace(share=max(loss.share, 0.02))
 
-    def explain(levels: Values, noise: Noise) -> tuple[Scores, Scores, np.ndarray]:
+    def explain(levels: np.ndarray, noise: Noise) -> tuple[Scores, Scores, np.ndarray]:
         span = np.maximum(np.round(interval / levels), 1)
         density = noise.log_density(interval - span * levels, span * levels**2)
         return density + loss.log_chance(span), interval / span, log_background(interval)

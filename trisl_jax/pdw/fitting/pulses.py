@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # Its submodules load on first use.
 from jaxtyping import Float, Int
 
-from trisl_jax.pdw.fitting.noise import Values, log_sum_exp
+from trisl_jax.pdw.fitting.noise import Values
 from trisl_jax.pdw.fitting.scan import information, symbols
 from trisl_jax.pdw.records import PulseTrain
 
@@ -46,7 +47,7 @@ class Pulses(NamedTuple):
 
     def _chances(self, classes: slice) -> np.ndarray:
         logits = self.logits[self.window[0] : self.window[-1] + 1].mean(axis=0)[:, classes]
-        return np.exp(logits - log_sum_exp(logits)[:, None])
+        return np.exp(logits - scipy.special.logsumexp(logits, axis=-1)[:, None])
 
     @property
     def prior(self) -> Float[np.ndarray, "3 kinds"]:

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # Its submodules load on first use.
 
 from trisl_jax.pdw.fitting.levels import Levels, clusters, have_equal_shares, joined, peaks
 from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
@@ -15,7 +16,6 @@ from trisl_jax.pdw.fitting.noise import (
     NUMBER_COST,
     Noise,
     Values,
-    log_sum_exp,
     median,
     or_misfit,
     robust_variance,
@@ -32,7 +32,12 @@ _WIDEST = {"uniform": 0.5, "gaussian": 0.33}
 """Relative deviations of jitter. Narrower is fitted as a steady clock with errors."""
 _WIDEST_LEVEL = 0.03
 """The relative deviation beyond which a cluster of intervals is no level."""
+_USUAL_ERROR = 0.01
+"""A receiver's relative errors seldom have a larger deviation, so a wider level may be several."""
 _FEW_INTERVALS = 250
+"""Up to so many intervals show no valleys between close levels."""
+_SAMPLE = 1024
+"""So many intervals show each of the most levels that there may be some 30 times."""
 _ROUNDS = 5
 _MOST_LEVELS = 32
 """The sums of more levels than this fill every gap between them."""
@@ -168,31 +173,27 @@ def _another_level(levels: Levels, clock: Renewal, interval: Values) -> tuple[fl
     return level, gains.max()
 
 
-def _shortest_levels(x: Values, receiver: Receiver) -> Levels | None:
-    """A first guess at the levels among intervals that are too short to be sums."""
-    if len(x) > _FEW_INTERVALS and (groups := clusters(x, receiver, _MOST_LEVELS)):
-        sizes = np.array([len(group) for group in groups])
-        variance = np.quantile(
-            [robust_variance(g / median(g) - 1, receiver.floor) for g in groups], 0.4
-        )
-        values = np.array([median(group) for group in groups])[
-            sizes > 0.2 * np.quantile(sizes, 0.7)
-        ]
-        noise = Noise(0.0, variance, receiver.floor**2)
-        return (
-            Levels(values, np.ones(len(values)), noise)
-            if variance < _WIDEST_LEVEL**2 + noise.floor
-            else None
-        )
-    # So few show no valleys between close levels. Each size of error is tried instead.
+def _levels_by_valleys(groups: list[Values], receiver: Receiver) -> Levels | None:
+    """A first guess at the levels, one for each cluster of intervals."""
+    sizes = np.array([len(group) for group in groups])
+    variance = np.quantile(
+        [robust_variance(g / median(g) - 1, receiver.floor) for g in groups], 0.4
+    )
+    if variance >= _WIDEST_LEVEL**2 + receiver.floor**2:
+        return None
+    values = np.array([median(group) for group in groups])[sizes > 0.2 * np.quantile(sizes, 0.7)]
+    return Levels(values, np.ones(len(values)), Noise(0.0, variance, receiver.floor**2))
+
+
+def _levels_by_errors(x: Values, receiver: Receiver) -> Levels | None:
+    """A first guess that needs no valleys between close levels: each size of error is tried."""
     guesses = []
     for error in np.geomspace(receiver.finest, _WIDEST_LEVEL / 2, 8):
         noise = Noise(0.0, error**2, receiver.floor**2)
         values, _ = peaks(x, noise, receiver, 3)
         if len(values):
-            density = log_sum_exp(noise.log_density(x[:, None] - values, values**2)) - np.log(
-                len(values)
-            )
+            each = noise.log_density(x[:, None] - values, values**2)
+            density = scipy.special.logsumexp(each, axis=-1) - np.log(len(values))
             evidence = or_misfit(density, 0.0).sum() - NUMBER_COST / 2 * len(values)
             levels = Levels(values, np.ones(len(values)), noise)
             guesses.append((not levels.are_slices(), evidence, levels))
@@ -226,11 +227,9 @@ def _refit(levels: Levels, clock: Renewal, interval: Values, receiver: Receiver)
     return joined(Levels(values[kept], counts[kept], noise), receiver) if kept.any() else None
 
 
-def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] | None:
-    """The levels of a PRI, told from their sums by how common they are. None if there are none."""
-    own = _without_gaps(interval)
-    sample = thinned(own, 1024)
-    levels = _shortest_levels(sample[sample < 1.9 * np.quantile(sample, 0.03)], receiver)
+def _settled(levels: Levels | None, own: Values, receiver: Receiver) -> Levels | None:
+    """From a first guess, adds levels and refits them in turn. None if fewer than two remain."""
+    sample = thinned(own, _SAMPLE)
     for attempt in range(_ROUNDS):
         if not levels:
             return None
@@ -252,9 +251,29 @@ def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] 
         if levels and levels.are_slices():
             whole = levels.unsliced()
             levels = whole if whole.noise.deviation() < _WIDEST_LEVEL / 2 else levels
-    return (
-        (_hopping_clock(_even(levels), own), levels) if levels and len(levels.values) > 1 else None
-    )
+    return levels if levels and len(levels.values) > 1 else None
+
+
+def _evidence(levels: Levels, own: Values) -> float:
+    clock = _hopping_clock(_even(levels), own)
+    return _likelihoods(clock, thinned(own, _SAMPLE)).sum() - NUMBER_COST * len(levels.values)
+
+
+def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] | None:
+    """The levels of a PRI, told from their sums by how common they are. None if there are none."""
+    own = _without_gaps(interval)
+    sample = thinned(own, _SAMPLE)
+    short = sample[sample < 1.9 * np.quantile(sample, 0.03)]  # Too short to be sums.
+    groups = clusters(short, receiver, _MOST_LEVELS) if len(short) > _FEW_INTERVALS else []
+    guess = _levels_by_valleys(groups, receiver) if groups else _levels_by_errors(short, receiver)
+    if not (levels := _settled(guess, own, receiver)):
+        return None
+    # Close levels with no valley between them pass for one with wide errors, and EM cannot part it.
+    if groups and levels.noise.deviation() > max(_USUAL_ERROR, receiver.floor):
+        parted = _settled(_levels_by_errors(short, receiver), own, receiver)
+        if parted and parted.are_resolved() and _evidence(parted, own) > _evidence(levels, own):
+            levels = parted
+    return _hopping_clock(_even(levels), own), levels
 
 
 def _even(levels: Levels) -> Levels:

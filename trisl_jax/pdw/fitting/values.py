@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # Its submodules load on first use.
 
 from trisl_jax.pdw.fitting.cycles import fit_cycle, proposed_cycles, transitions
 from trisl_jax.pdw.fitting.dwells import fit_dwells
@@ -13,7 +14,6 @@ from trisl_jax.pdw.fitting.noise import (
     Noise,
     Values,
     fits_pattern,
-    log_sum_exp,
     median,
     or_misfit,
     robust_variance,
@@ -87,7 +87,7 @@ def order_of_levels(series: Series, levels: Levels) -> tuple[str, str]:
 def _hopping(series: Series, levels: Levels) -> Fit:
     values, counts, noise = levels
     each = noise.log_density(series.x[:, None] - values, values**2) + np.log(counts / counts.sum())
-    density = log_sum_exp(each)
+    density = scipy.special.logsumexp(each, axis=-1)
     near = fits_pattern(density, series.log_background)
     kind, objection = order_of_levels(series, levels)
     numbers = {"mean": values[nearest(values, series.x[near])].mean(), "levels": values}
