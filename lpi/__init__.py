@@ -7,7 +7,7 @@ from lpi.io.readers import read_labelled, read_pulses
 from lpi.io.writers import write_annotations, write_pdw_table, write_pulses
 from lpi.records import Pulse
 from lpi.simulation.benchmark import Classes, simulate_pulse
-from lpi.simulation.waveforms import NINE, NINETEEN
+from lpi.simulation.waveforms import CLASSES, NINE, NINETEEN
 from lpi.track import TRACK, predict
 from lpi.transforms.distributions import ambiguity, choi_williams, cwt
 from lpi.transforms.synchrosqueezing import axes, msst, stft, window
@@ -21,6 +21,7 @@ load, simulate, prepare, train = TRACK.load, TRACK.simulate, TRACK.prepare, TRAC
 sweep, sweep_recipe, score, report = TRACK.sweep, TRACK.sweep_recipe, TRACK.score, TRACK.report
 
 __all__ = [
+    "CLASSES",
     "NINE",
     "NINETEEN",
     "Classes",

@@ -7,6 +7,13 @@ from jaxtyping import Array, ArrayLike, Complex, PRNGKeyArray
 Record = Complex[Array, " samples"]
 
 
+def _with_echoes(x: Record, gains: Complex[Array, " echoes"], delays: Array) -> Record:
+    """It keeps the pulse's energy, so that an SNR set afterwards is the one received."""
+    late = jnp.arange(len(x))[None] - jnp.round(delays).astype(int)[:, None]
+    y = x + jnp.sum(gains[:, None] * jnp.where(late >= 0, x[late], 0), axis=0)
+    return y * jnp.linalg.norm(x) / jnp.linalg.norm(y)
+
+
 def add_noise(key: PRNGKeyArray, x: Record, snr_db: ArrayLike) -> Record:
     """Complex white noise. SNR is the pulse's power while on, over that of the whole band.
 
@@ -46,9 +53,28 @@ def multipath(key: PRNGKeyArray, x: Record, sample_rate_hz: float) -> Record:
     gain_key, delay_key = jax.random.split(key)
     gains = jax.random.normal(gain_key, (2,), jnp.complex64) * 10 ** (jnp.array([-6, -10]) / 20)
     delays = jax.random.uniform(delay_key, (2,), minval=10e-9, maxval=150e-9) * sample_rate_hz
-    late = jnp.arange(len(x))[None] - jnp.round(delays).astype(int)[:, None]
-    y = x + jnp.sum(gains[:, None] * jnp.where(late >= 0, x[late], 0), axis=0)
-    return y * jnp.linalg.norm(x) / jnp.linalg.norm(y)
+    return _with_echoes(x, gains, delays)
+
+
+def strong_multipath(key: PRNGKeyArray, x: Record, longest_delay: ArrayLike) -> Record:
+    """A direct path and five Rayleigh echoes, each 0 to 20 dB down.
+
+    Args:
+        key: Draws the echoes' gains and delays.
+        x: The samples of one record.
+        longest_delay: In samples. The benchmark's is a tenth of the pulse.
+
+    Returns:
+        The sum of the six paths, with the energy of `x`.
+
+    >>> x = jnp.ones(10_000, jnp.complex64)
+    >>> round(float(jnp.linalg.norm(strong_multipath(jax.random.key(0), x, 1000))))
+    100
+    """
+    gain_key, path_key = jax.random.split(key)
+    down, late = jax.random.uniform(path_key, (2, 5))
+    gains = jax.random.normal(gain_key, (5,), jnp.complex64) * 10**-down
+    return _with_echoes(x, gains, late * longest_delay)
 
 
 def offset_carrier(key: PRNGKeyArray, x: Record, sample_rate_hz: float) -> Record:

@@ -48,6 +48,7 @@ def _config(old: Mapping[str, Any]) -> dict[str, Any]:
         views = config["views"]
         streams = {name: view.pop("stream", "unlabelled") for name, view in views.items()}
         config["sources"] = {streams[name]: view for name, view in views.items()}
+        config["sources"].get("benchmark", {}).pop("fixed", None)  # Table 2 is for tests alone.
         config["views"] = {name: {"fn": _UNCHANGED, "stream": s} for name, s in streams.items()}
     if config["recipe"] == "waveforms" and (squeezes := config["network"].pop("squeezes")):
         config["network"] = {"encoder": "msst_channel", "squeezes": squeezes}

@@ -1,8 +1,8 @@
-"""The shipped `waveforms` model: nineteen classes at any SNR, from pulses simulated on the device.
+"""The shipped `waveforms` model: 22 classes at any SNR, from pulses simulated on the device.
 
     trisl lpi train --config=waveforms --workdir=runs/waveforms
 
-About 30 minutes on one core. Its figures are in docs/models.md.
+About two hours on one core. Its figures are in docs/models.md.
 """
 
 from ml_collections import ConfigDict
@@ -11,13 +11,14 @@ from .. import UNCHANGED, name_or_object
 from . import paper
 
 MORE = ("Costas", "Frank", "P1", "P2", "P3", "P4", "T1", "T2", "T3", "T4")
+WIDER = ("2FSK", "Stepped", "MPSK")
 
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
     config.track, config.recipe = "lpi", "waveforms"
     config.seed = 0
-    config.steps = 10_000
+    config.steps = 45_000
     config.log_every = 100
     config.checkpoint_every = 1000
     config.tensorboard = False
@@ -26,14 +27,16 @@ def get_config() -> ConfigDict:
 
     shared = paper.get_config()
     config.simulate, config.sweep = shared.simulate, shared.sweep
-    config.data = {"classes": paper.NINE + MORE, "fixed": False, "channel": False, "snr_db": (0.0,)}
+    names = paper.NINE + MORE + WIDER
+    config.data = {"classes": names, "fixed": False, "channel": False, "snr_db": (0.0,)}
     classes = config.data.get_ref("classes")
 
     config.network = {"encoder": name_or_object("waveform_net")}  # Or FILE.py:NAME.
-    config.batch = {"benchmark": 32, "wide": 32, "other": 8}
+    config.network.whole_band = True
+    config.batch = {"benchmark": 36, "wide": 36, "other": 8}
     simulators = "lpi.simulation.realistic"
     config.sources = {
-        "benchmark": {"fn": f"{simulators}:benchmark_pulse", "classes": classes, "fixed": 0.15},
+        "benchmark": {"fn": f"{simulators}:benchmark_pulse", "classes": classes},
         "wide": {"fn": f"{simulators}:pulse", "classes": classes},
         "other": {"fn": f"{simulators}:other", "classes": classes},
     }
@@ -44,7 +47,7 @@ def get_config() -> ConfigDict:
     }
     config.optimiser = {
         "name": "muon",
-        "learning_rate": 3.5e-3,
+        "learning_rate": 2.8e-3,
         "weight_decay": 0.05,
         "warmup": 0.01,
         "decay": "linear",

@@ -35,17 +35,17 @@ class Inputs(NamedTuple):
     summary: Float[Array, " features"]
 
 
-def _power(z: Array) -> Array:
+def power(z: Array) -> Array:
     return z.real**2 + z.imag**2
 
 
-def _level(power: Array) -> Array:
+def _level(energy: Array) -> Array:
     """About zero for noise, and growing slowly above it."""
-    return jnp.sqrt(jnp.sqrt(power + 0.5)) * 3 - 3.2
+    return jnp.sqrt(jnp.sqrt(energy + 0.5)) * 3 - 3.2
 
 
-def _unit(z: Samples) -> Samples:
-    return z * jax.lax.rsqrt(jnp.mean(_power(z)) + 1e-20)
+def unit(z: Samples) -> Samples:
+    return z * jax.lax.rsqrt(jnp.mean(power(z)) + 1e-20)
 
 
 def _dechirp(rates: Array | np.ndarray, samples: int) -> Complex[Array, "rates samples"]:
@@ -61,7 +61,7 @@ def _spectrogram(x: Samples, deviation: float, rate: float, length: int) -> Arra
     window *= (-1.0) ** np.arange(length) / np.linalg.norm(window)
     padded = jnp.pad(x, length // 2)
     frames = jnp.stack([padded[t : t + length] for t in range(hop // 2, len(x), hop)])
-    return _power(jnp.fft.fft(frames * window.astype(np.complex64)[None]))
+    return power(jnp.fft.fft(frames * window.astype(np.complex64)[None]))
 
 
 def wideband_planes(x: Samples) -> list[Float[Array, "FRAMES bins"]]:
@@ -69,14 +69,14 @@ def wideband_planes(x: Samples) -> list[Float[Array, "FRAMES bins"]]:
 
 
 def _wideband(x: Samples, planes: list[Array]) -> Float[Array, "ROWS FRAMES windows"]:
-    power = jnp.stack(planes)
-    power = power.reshape(*power.shape[:2], ROWS, -1).mean(axis=-1)
+    energy = jnp.stack(planes)
+    energy = energy.reshape(*energy.shape[:2], ROWS, -1).mean(axis=-1)
     if (merged := len(x) // BINS) > 1:
         # Averaging many bins smooths the noise. Stretching gives it the contrast of training.
-        floor = jnp.median(power)
-        power = jnp.maximum(floor + (power - floor) * merged**0.5, 0)
-        power /= power.mean() + 1e-20
-    return _level(power).T
+        floor = jnp.median(energy)
+        energy = jnp.maximum(floor + (energy - floor) * merged**0.5, 0)
+        energy /= energy.mean() + 1e-20
+    return _level(energy).T
 
 
 def _band(spectrum: Samples, centre: Array) -> Samples:
@@ -87,22 +87,22 @@ def _band(spectrum: Samples, centre: Array) -> Samples:
 
 def _strongest(spectrum: Samples) -> Array:
     kernel = np.exp(-2 * (np.pi * 18 * np.fft.rfftfreq(len(spectrum))) ** 2)
-    return jnp.argmax(jnp.fft.irfft(jnp.fft.rfft(_power(spectrum)) * kernel))
+    return jnp.argmax(jnp.fft.irfft(jnp.fft.rfft(power(spectrum)) * kernel))
 
 
 def _coarse_sweep(x: Samples) -> tuple[Samples, Array, Array]:
     """The dechirped spectrum in which twelve bins hold most energy, their place, and the rate."""
     # A chirp times its delayed self is a tone: that finds the rates beyond the grid.
-    beat = jnp.argmax(_power(jnp.fft.fft(x * jnp.conj(jnp.roll(x, len(x) // 32)))))
+    beat = jnp.argmax(power(jnp.fft.fft(x * jnp.conj(jnp.roll(x, len(x) // 32)))))
     beat = (beat + len(x) // 2) % len(x) - len(x) // 2
     beyond = 32.0 * beat + jnp.array([-16, 0, 16])
     chirps = jnp.concatenate([_dechirp(_COARSE_RATES, len(x)), _dechirp(beyond, len(x))])
     spectra = jnp.fft.fft(x[None] * chirps)
-    power = _power(spectra).reshape(len(chirps), -1, 4).sum(axis=-1)
-    power = power + 0.8 * (jnp.roll(power, 1, axis=1) + jnp.roll(power, -1, axis=1))
-    best = jnp.argmax(power.max(axis=1))
+    energy = power(spectra).reshape(len(chirps), -1, 4).sum(axis=-1)
+    energy = energy + 0.8 * (jnp.roll(energy, 1, axis=1) + jnp.roll(energy, -1, axis=1))
+    best = jnp.argmax(energy.max(axis=1))
     rate = jnp.concatenate([jnp.asarray(_COARSE_RATES), beyond])[best]
-    return spectra[best], 4 * jnp.argmax(power[best]) + 2, rate
+    return spectra[best], 4 * jnp.argmax(energy[best]) + 2, rate
 
 
 def _lock(z: Samples, rates: np.ndarray) -> tuple[Samples, Scalar]:
@@ -112,9 +112,9 @@ def _lock(z: Samples, rates: np.ndarray) -> tuple[Samples, Scalar]:
     """
     tries = z[None] * _dechirp(rates, NARROW)
     near = np.arange(-96, 96)  # Quarter bins of z, which are half bins of its square.
-    plain = _power(jnp.fft.fft(tries, 2 * NARROW))[:, near // 2]
-    squared = _power(jnp.fft.fft(tries**2, 2 * NARROW))[:, near]
-    score = plain + 2 * squared / (jnp.mean(_power(z) ** 2) + 1e-20)
+    plain = power(jnp.fft.fft(tries, 2 * NARROW))[:, near // 2]
+    squared = power(jnp.fft.fft(tries**2, 2 * NARROW))[:, near]
+    score = plain + 2 * squared / (jnp.mean(power(z) ** 2) + 1e-20)
     best = jnp.argmax(score.max(axis=1))
     carrier = jnp.asarray(near)[jnp.argmax(score[best])] / 4
     z = tries[best] * jnp.exp(-2j * jnp.pi * carrier * jnp.arange(NARROW) / NARROW)
@@ -137,29 +137,29 @@ def _by_frame(z: Samples, locked: Samples) -> Float[Array, "FRAMES features"]:
 
 def _lines(z: Samples) -> Float[Array, " 2"]:
     """The strongest lines of the square and the fourth power: binary and quaternary codes."""
-    powers = jnp.stack([_unit(z**2), _unit(z**4 / (_power(z) + 1e-6))])
-    return jnp.log1p(_power(jnp.fft.fft(powers, 2 * NARROW)).max(axis=1) / NARROW) - 2
+    powers = jnp.stack([unit(z**2), unit(z**4 / (power(z) + 1e-6))])
+    return jnp.log1p(power(jnp.fft.fft(powers, 2 * NARROW)).max(axis=1) / NARROW) - 2
 
 
 def network_inputs(
     spectrum: Complex[Array, " bins"], planes: Callable[[Samples], list[Array]] = wideband_planes
 ) -> Inputs:
     """The bins rise from the most negative, and number a multiple of `BINS`."""
-    spectrum = _unit(jnp.fft.ifftshift(spectrum))
+    spectrum = unit(jnp.fft.ifftshift(spectrum))
     x = jnp.fft.ifft(spectrum) * len(spectrum) ** 0.5
     narrow = _band(spectrum, _strongest(spectrum))
     swept, centre, rate = _coarse_sweep(x)
     dechirped = _band(swept / len(x) ** 0.5, centre)
-    shares = jnp.stack([_power(z).sum() * NARROW / len(x) for z in (narrow, dechirped)])
-    narrow = _unit(narrow)
-    dechirped, fine = _lock(_unit(dechirped), _FINE_RATES)
+    shares = jnp.stack([power(z).sum() * NARROW / len(x) for z in (narrow, dechirped)])
+    narrow = unit(narrow)
+    dechirped, fine = _lock(unit(dechirped), _FINE_RATES)
     rate = jnp.clip(rate + fine, -1000, 1000)
     summary = [
         jnp.log(shares + 1e-3) + 1,
         jnp.stack([jnp.arcsinh(rate / 10) / 2, jnp.abs(jnp.arcsinh(rate / 10)) / 2, rate / 200]),
         _lines(narrow),
         _lines(dechirped),
-        _level(_power(jnp.fft.fft(dechirped)) / NARROW),
+        _level(power(jnp.fft.fft(dechirped)) / NARROW),
     ]
     locked, _ = _lock(narrow, np.zeros(1, np.float32))
     return Inputs(

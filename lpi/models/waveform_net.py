@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float, PRNGKeyArray
 
-from lpi.features import spectrograms
+from lpi.features import spectrograms, whole_band
 from trisl_jax import losses
 from trisl_jax._host.devices import for_each
 from trisl_jax.nn.classifier import encode
@@ -51,6 +51,8 @@ class WaveformNet(nn.Module):
     """Classifies spectra from `framing`. The last logit stands for "no radar pulse"."""
 
     classes: int
+    whole_band: bool = False
+    """Whether its inputs include `lpi.features.whole_band`."""
 
     @nn.nowrap
     def wideband(self, x: spectrograms.Samples) -> list[Array]:
@@ -60,7 +62,10 @@ class WaveformNet(nn.Module):
     def __call__(self, x: Complex[Array, "batch bins"]) -> dict[str, Array]:
         make = functools.partial(spectrograms.network_inputs, planes=self.wideband)
         inputs = for_each(make, x, elements=_ELEMENTS_PER_BIN * x.shape[1])
-        summary = nn.relu(nn.Dense(64)(inputs.summary))
+        numbers = [inputs.summary]
+        if self.whole_band:
+            numbers.append(for_each(whole_band.statistics, x, elements=_ELEMENTS_PER_BIN * x.shape[1]))
+        summary = nn.relu(nn.Dense(64)(jnp.concatenate(numbers, axis=-1)))
         branches = [
             WideBranch()(inputs.wideband),
             NarrowBranch()(inputs.narrowband),

@@ -1,4 +1,4 @@
-"""Seeded pulses of the benchmark: the paper's fixed nine, and the varied nine and nineteen."""
+"""Seeded pulses of the benchmark: the paper's fixed nine, and varied members of every class."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -13,9 +13,9 @@ from lpi.simulation import codes
 from lpi.simulation.codes import MAX_CHIPS, MAX_HOPS
 from lpi.simulation.waveforms import (
     BINARY,
+    CLASSES,
     HOPPED,
     NINE,
-    NINETEEN,
     POLYPHASE,
     POWER,
     SWEPT,
@@ -30,6 +30,8 @@ SAMPLES = 1200
 SAMPLE_RATE_HZ = 200e6
 MHZ = 1e6 * SAMPLES / SAMPLE_RATE_HZ
 """One megahertz, in cycles per record."""
+_HOPS = 16
+"""Room for the hops of any of the benchmark's pulses."""
 
 
 def _assemble(
@@ -37,7 +39,7 @@ def _assemble(
 ) -> Waveform:
     """Switches off the parts that a kind does not have."""
     hopped = is_one_of(kind, *HOPPED)
-    coded = is_one_of(kind, *BINARY, "QPSK", *POLYPHASE)
+    coded = is_one_of(kind, *BINARY, "QPSK", "MPSK", *POLYPHASE)
     return Waveform(
         kind=kind,
         sweep=sweep * is_one_of(kind, *SWEPT) / jnp.where(hopped, 8, 1),
@@ -69,45 +71,56 @@ def fixed_waveform(kind: Int[Array, ""]) -> Waveform:
     )
 
 
-def qpsk_code(draw: Draws, chips: Array, most: int) -> Array:
-    """Random symbols with at least two odd quarter-turn steps: the first good one of six tries."""
-    steps = draw.integer(0, 3, 6 * most).reshape(6, most)
+def psk_code(draw: Draws, chips: Array, most: int, states: ArrayLike) -> Array:
+    """Random symbols with at least two odd steps, so that half as many states would not do.
+
+    It is the first good one of six tries.
+    """
+    steps = draw.integer(0, jnp.asarray(states) - 1, 6 * most).reshape(6, most)
     inside = (jnp.arange(most) > 0) & (jnp.arange(most) < chips)
     steps = steps.at[-1, 1:3].set(steps[-1, 1:3] | 1)
     good = jnp.sum((steps % 2 == 1) & inside[None], axis=1) >= 2
-    return jnp.pad(jnp.cumsum(steps[jnp.argmax(good)]) % 4 * jnp.pi / 2, (0, MAX_CHIPS - most))
+    symbols = jnp.cumsum(steps[jnp.argmax(good)]) % states
+    return jnp.pad(2 * jnp.pi * symbols / states, (0, MAX_CHIPS - most))
 
 
-def polyphase_code(draw: Draws, kind: Array, top_order: int) -> tuple[Array, Array]:
-    """The length and the phases of a polyphase code of 16 to `top_order`² chips."""
-    even = 2 * draw.integer(2, top_order // 2)
-    order = jnp.where(is_one_of(kind, "P2"), even, draw.integer(4, top_order))
-    chips = jnp.where(is_one_of(kind, "P3", "P4"), draw.integer(16, top_order**2), order**2)
-    return chips, codes.polyphase(order, chips)[jnp.clip(kind - NINETEEN.index("Frank"), 0, 4)]
+def polyphase_code(kind: Array, *, order: Array, length: Array) -> tuple[Array, Array]:
+    """The chips and the phases of Frank, P1 or P2 of that order, or of P3 or P4 of that length."""
+    chips = jnp.where(is_one_of(kind, "P3", "P4"), length, order**2)
+    phases = codes.polyphase(jnp.arange(MAX_CHIPS, dtype=float), chips)
+    return chips, jnp.select([is_one_of(kind, name) for name in POLYPHASE], phases)
 
 
 def varied_waveform(key: PRNGKeyArray, kind: Int[Array, ""]) -> Waveform:
     """A random member of a class, within the benchmark's ranges."""
     draw = Draws(key, 128)
     width = draw.uniform(0.7, 1.0)
-    is_costas, costas_order = is_one_of(kind, "Costas"), draw.integer(5, 10)
+    hops = draw.integer(5, 10)
     barker, symbols = jnp.array([7, 11, 13])[draw.integer(0, 2)], draw.integer(6, 13)
-    polyphase_chips, polyphase = polyphase_code(draw, kind, 8)
-    family = [is_one_of(kind, "QPSK"), is_one_of(kind, *POLYPHASE)]
+    even, order, length = 2 * draw.integer(2, 4), draw.integer(4, 8), draw.integer(16, 64)
+    order = jnp.where(is_one_of(kind, "P2"), even, order)
+    polyphase_chips, polyphase = polyphase_code(kind, order=order, length=length)
+    start, carrier = draw.uniform(0, 1 - width), draw.uniform(10, 40) * MHZ
+    sweep = draw.uniform(20, 50) * MHZ
+    costas, close = codes.costas(hops, draw.uniform())[:_HOPS], draw.uniform(2, 6) * MHZ
+    shuffled, apart = draw.order(4, _HOPS), draw.uniform(6, 15) * MHZ
+    psk = psk_code(draw, symbols, 13, jnp.where(is_one_of(kind, "MPSK"), 8, 4))
+    hopping = [is_one_of(kind, name) for name in ("Costas", "Stepped", "2FSK")]
+    coding = [is_one_of(kind, "QPSK", "MPSK"), is_one_of(kind, *POLYPHASE)]
     return _assemble(
         kind,
-        start=draw.uniform(0, 1 - width),
+        start=start,
         width=width,
-        carrier=draw.uniform(10, 40) * MHZ,
-        sweep=draw.uniform(20, 50) * MHZ,
-        hops=jnp.where(is_costas, costas_order, 4),
-        tones=jnp.where(
-            is_costas,
-            codes.costas(costas_order, draw.uniform()) * draw.uniform(2, 6) * MHZ,
-            draw.order(4, MAX_HOPS) * draw.uniform(6, 15) * MHZ,
+        carrier=carrier,
+        sweep=sweep,
+        hops=jnp.select(hopping, [hops, hops + 1, 4], 4),
+        tones=jnp.select(
+            hopping,
+            [costas * close, jnp.arange(_HOPS) * close, shuffled % 2 * apart],
+            shuffled * apart,
         ),
-        chips=jnp.select(family, [symbols, polyphase_chips], barker).astype(float),
-        code=jnp.select(family, [qpsk_code(draw, symbols, 13), polyphase], codes.barker(barker)),
+        chips=jnp.select(coding, [symbols, polyphase_chips], barker).astype(float),
+        code=jnp.select(coding, [psk, polyphase], codes.barker(barker)),
         segments=draw.integer(4, 6),
         product=draw.uniform(10, 40),
     )
@@ -125,7 +138,7 @@ def simulate_pulse(
 
     Args:
         key: Draws the pulse's parameters, its phase and the noise.
-        kind: The class: its name, or its place in `NINETEEN`, which may be traced.
+        kind: The class: its name, or its place in `CLASSES`, which may be traced.
         snr_db: The pulse's power while it is on, over the whole band's noise. It may be traced.
         fixed: Whether the pulse is exactly that of the paper's Table 2, which has only `NINE`.
         channel: Whether it also passes `lpi.channel.through_channel`.
@@ -136,7 +149,7 @@ def simulate_pulse(
     >>> simulate_pulse(jax.random.key(0), "LFM", snr_db=-6.0).shape
     (1200,)
     """
-    kind = kinds_of((kind,), NINE if fixed else NINETEEN)[0] if isinstance(kind, str) else kind
+    kind = kinds_of((kind,), NINE if fixed else CLASSES)[0] if isinstance(kind, str) else kind
     keys, kind = jax.random.split(key, 3), jnp.asarray(kind)
     waveform = fixed_waveform(kind) if fixed else varied_waveform(keys[0], kind)
     x = render(waveform, SAMPLES) * jnp.exp(2j * jnp.pi * jax.random.uniform(keys[1]))
@@ -145,11 +158,11 @@ def simulate_pulse(
     return channels.add_noise(keys[2], x, snr_db)
 
 
-def kinds_of(names: tuple[str, ...], among: tuple[str, ...] = NINETEEN) -> list[int]:
-    """The index of each name in `NINETEEN`."""
+def kinds_of(names: tuple[str, ...], among: tuple[str, ...] = CLASSES) -> list[int]:
+    """The index of each name in `CLASSES`."""
     if unknown := [name for name in names if name not in among]:
         raise UserError(f"Cannot simulate {', '.join(unknown)}. Choose from: {', '.join(among)}.")
-    return [NINETEEN.index(name) for name in names]
+    return [CLASSES.index(name) for name in names]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,7 +181,7 @@ class Classes:
 
     def __call__(self, key: PRNGKeyArray, label: Int[Array, ""], snr_db: ArrayLike) -> Array:
         """One record of class number `label`. Equal sets of classes share a compilation."""
-        kind = jnp.array(kinds_of(self.names, NINE if self.fixed else NINETEEN))[label]
+        kind = jnp.array(kinds_of(self.names, NINE if self.fixed else CLASSES))[label]
         return simulate_pulse(key, kind, snr_db, fixed=self.fixed, channel=self.channel)
 
     simulate = __call__

@@ -4,44 +4,51 @@ import functools
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
-MAX_CHIPS = 128
-MAX_HOPS = 16
+MAX_CHIPS = 512
+MAX_HOPS = 64
 COSTAS_ORDERS = range(5, 11)
 
-_BARKER = {5: "11101", 7: "1110010", 11: "11100010010", 13: "1111100110101"}
+BARKER = {3: "110", 4: "1101", 5: "11101", 7: "1110010", 11: "11100010010", 13: "1111100110101"}
 
 
 def barker(chips: Int[Array, ""]) -> Float[Array, " MAX_CHIPS"]:
-    """The Barker code of 5, 7, 11 or 13 chips."""
-    table = np.zeros((max(_BARKER) + 1, MAX_CHIPS), np.float32)
-    for length, bits in _BARKER.items():
+    """The Barker code of so many chips."""
+    table = np.zeros((max(BARKER) + 1, MAX_CHIPS), np.float32)
+    for length, bits in BARKER.items():
         table[length, :length] = [np.pi * int(bit) for bit in bits]
     return jnp.asarray(table)[chips]
 
 
-def polyphase(order: Int[Array, ""], chips: Int[Array, ""]) -> Float[Array, "5 MAX_CHIPS"]:
-    """Frank, P1 and P2 of `order`² chips, then P3 and P4 of `chips` chips."""
-    k, m = jnp.arange(MAX_CHIPS), order
-    i, j = k % m + 1, k // m + 1
-    return jnp.pi * jnp.stack(
-        [
-            2 * (i - 1) * (j - 1) / m,
-            -(m - 2 * j + 1) * ((j - 1) * m + i - 1) / m,
-            -(2 * i - 1 - m) * (2 * j - 1 - m) / (2 * m),
-            k**2 / chips,
-            k**2 / chips - k,
-        ]
-    )
+def polyphase(k: Float[Array, " n"], chips: ArrayLike) -> list[Float[Array, " n"]]:
+    """Frank, P1, P2, P3 and P4 at the chips `k`, from 0. The first three need a square length."""
+    m = jnp.round(jnp.sqrt(chips))
+    j = jnp.floor((k + 0.5) / m) + 1
+    i = k - (j - 1) * m + 1
+    half_turns = [
+        2 * (i - 1) * (j - 1) / m,
+        -(m - 2 * j + 1) * ((j - 1) * m + i - 1) / m,
+        -(2 * i - 1 - m) * (2 * j - 1 - m) / (2 * m),
+        k**2 / chips,
+        k**2 / chips - k,
+    ]
+    return [jnp.pi * code for code in half_turns]
 
 
-def polytime(u: Float[Array, " n"], segments: Array, product: Array) -> Float[Array, "4 n"]:
-    """T1 to T4 with two phase states, at the times `u` from 0 to 1 through the pulse."""
+def polytime(
+    u: Float[Array, " n"], segments: ArrayLike, product: ArrayLike, states: ArrayLike
+) -> list[Float[Array, " n"]]:
+    """T1 to T4 with so many phase states, at the times `u` from 0 to 1 through the code."""
     s = jnp.floor(u * segments)
     within = segments * u - s
-    turns = [2 * s * within, (2 * s - segments + 1) * within, product * u**2, product * (u**2 - u)]
-    return jnp.pi * jnp.floor(jnp.stack(turns))
+    half_turns = [
+        2 * s * within,
+        (2 * s - segments + 1) * within,
+        product * u**2,
+        product * (u**2 - u),
+    ]
+    return [2 * jnp.pi / states * jnp.floor(code * states / 2) for code in half_turns]
 
 
 def costas_arrays(order: int) -> Int[np.ndarray, "arrays order"]:
