@@ -35,16 +35,26 @@ class Pulse(NamedTuple):
 
 
 class Measurements(TypedDict):
-    """A pulse's numbers. docs/commands.md defines them."""
+    """A pulse's numbers. docs/commands.md defines them.
+
+    None stands for a number that the waveform does not have, or that the SNR cannot support.
+    """
 
     start_s: float
     width_s: float
-    center_hz: float
-    bandwidth_hz: float
+    center_hz: float | None
+    bandwidth_hz: float | None
     chirp_rate_hz_per_s: float | None
     chip_rate_hz: float | None
+    period_s: float | None
+    shape: str | None
+    chips: int | None
+    code: list[int] | None
+    tones_hz: list[float] | None
+    mirrored: bool | None
     snr_db: float | None
     in_band_snr_db: float | None
+    fit: float | None
 
 
 class PulseRecord(Decision, Measurements):

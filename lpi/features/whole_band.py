@@ -24,7 +24,7 @@ def _strongest_line(z: Samples) -> Array:
 
 def _sidebands(x: Samples) -> Array:
     """Above zero if what surrounds the strongest line is in phase with it, as in AM."""
-    line, squared = power(jnp.fft.fft(jnp.stack([x, x * x]), 4 * len(x))).max(axis=1) / len(x) ** 2
+    line, squared = power(jnp.fft.fft(jnp.stack([x, x * x]), 4 * len(x)) / len(x)).max(axis=1)
     return 2 * (jnp.sqrt(squared + 1e-9) - line) / (1.02 - line)
 
 
@@ -49,7 +49,7 @@ def statistics(spectrum: Complex[Array, " bins"]) -> Float[Array, " features"]:
     smooth = jnp.fft.irfft(jnp.fft.rfft(power(spectrum)) * kernel)
     gate = jnp.clip(3 * smooth / (smooth.max() + 1e-20), 0, 1)
     x, filtered = (unit(jnp.fft.ifft(spectrum * weights)) for weights in (1, gate))
-    echoes = power(jnp.fft.ifft(power(jnp.fft.fft(filtered, 2 * size)))[:size]) / size**2
+    echoes = power(jnp.fft.ifft(power(jnp.fft.fft(filtered, 2 * size)))[:size] / size)
     repeats = [echoes[int(least * size) :].max() for least in (_SHORTEST_PERIOD, 1 / 12, 1 / 4)]
     found = [_spread(x), _spread(filtered), *_lines(filtered), _sidebands(x), gate.mean()]
     return jnp.stack([*found, *(3 * jnp.sqrt(r + 1e-6) - 1 for r in repeats)])

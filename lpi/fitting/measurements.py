@@ -1,171 +1,171 @@
-"""The numbers of a pulse whose class is known: time, band, chirp rate, chip rate and SNR."""
+"""A pulse's numbers, read off its fitted shape. docs/commands.md defines them."""
+
+from typing import Any
 
 import numpy as np
 
 from lpi.detection import extent
-from lpi.detection.extent import Samples
-from lpi.features.framing import cut_out
+from lpi.fitting import hopping, propagation, residual, spectra, sweeps
+from lpi.fitting.fits import Fit
+from lpi.fitting.keying import ANY_PHASE, shortest_period
+from lpi.fitting.polish import polish
+from lpi.fitting.preparation import Prepared, searched
+from lpi.fitting.shapes import TABLE, Guess, Shape, render
 from lpi.records import Measurements, Pulse
-from lpi.simulation.waveforms import POLYPHASE
+from lpi.simulation.waveforms import POLYTIME
 
-_LINEAR = ("LFM", "BPSK/LFM")
-_STATES = {"CW": 1, "LFM": 1, "BPSK": 2, "BPSK/LFM": 2, "QPSK": 4}
-"""The phases that a class takes, once its sweep and carrier are out."""
-_CHIPPED = ("BPSK", "QPSK", "BPSK/LFM", *POLYPHASE)
+_BAND_SHARE = 0.98
+_LEAST_EVIDENCE = 12.0
+"""In nats. With less, the fit may have found noise, and gives no number."""
+_SURE_ENERGY = 60.0
+"""Over the noise. With less, the edges and all that follows from them are off by several percent."""
+_TRUSTED_MISFIT = 0.1
+"""A fit that misses more of the signal than this gives no number but `fit`."""
+_CARRIER_ALONE = ("CW", "BPSK", "QPSK", "MPSK")
+"""The classes whose centre does not depend on their edges."""
 
+Numbers = dict[str, Any]
+"""In samples and cycles per sample, under the names of the record's fields."""
 
-def _peak(x: Samples) -> tuple[float, float]:
-    """The frequency of the strongest line, in cycles per sample, and its power."""
-    size = 4 << len(x).bit_length()
-    power = np.abs(np.fft.fft(x, size)) ** 2
-    k = int(power.argmax())
-    before, at, after = np.log(power[[k - 1, k, (k + 1) % size]] + 1e-300)
-    shift = 0.5 * (before - after) / min(before - 2 * at + after, -1e-12)
-    return ((k + shift) / size + 0.5) % 1 - 0.5, float(power[k])
-
-
-def _dechirped(x: Samples, sweep: float) -> Samples:
-    """Takes out a sweep of so many cycles per record over the record, about its middle."""
-    return x * np.exp(-1j * np.pi * sweep * ((np.arange(len(x)) + 0.5) / len(x) - 0.5) ** 2)
-
-
-def fit_chirp(x: Samples, *, coded: bool = False) -> tuple[float, float]:
-    """A linear sweep's rate and middle frequency, in cycles per sample² and per sample.
-
-    A delayed product gives a first guess at any rate. A grid serves where noise spoils that.
-    """
-    n, lag = len(x), max(len(x) // (32 if coded else 8), 1)
-    guess = _peak(x[lag:] * x[:-lag].conj())[0] * n**2 / lag
-
-    def gathered(sweep: float) -> float:
-        """The share of the energy in the best twelve bins."""
-        power = np.abs(np.fft.fft(_dechirped(x, sweep))) ** 2
-        best = np.convolve(np.append(power, power[:12]), np.ones(12), "valid").max()
-        return best / (power.sum() + 1e-300)
-
-    sweep = max(guess + np.arange(-24, 25, 12), key=gathered)
-    if gathered(sweep) < 0.5 * extent.moment_power(x) / np.mean(np.abs(x) ** 2 + 1e-300) + 40 / n:
-        grid = np.arange(-600, 601, 12)
-        sweep = max([sweep, *grid[np.abs(grid) <= 1.1 * n]], key=gathered)
-    # What is left is narrow, so the rest runs at a low rate, where squaring costs less SNR.
-    spectrum = np.fft.fft(_dechirped(x, sweep))
-    middle = np.argmax(np.abs(spectrum))
-    size = min(n, 128)
-    narrow = np.fft.ifft(spectrum[(middle + np.fft.fftfreq(size, 1 / size).astype(int)) % n])
-    order, rest = 2 if coded else 1, 0.0
-    for step in (1.0, 0.125, 1 / 64):
-        tries = rest + step * np.arange(-16 if step == 1 else -8, 17 if step == 1 else 9)
-        rest = max(tries, key=lambda s: _peak(_dechirped(narrow, s) ** order)[1])
-    centre = middle + _peak(_dechirped(narrow, rest) ** order)[0] * size / order
-    return (sweep + rest) / n**2, (centre / n + 0.5) % 1 - 0.5
+_POWERS_OF_TIME = {
+    "width_s": 1,
+    "center_hz": -1,
+    "bandwidth_hz": -1,
+    "chirp_rate_hz_per_s": -2,
+    "chip_rate_hz": -1,
+    "period_s": 1,
+    "tones_hz": -1,
+}
 
 
-def count_chips(x: Samples, noise: float) -> float:
-    """The chips of a phase code at 0 Hz: the fewest equal steps that explain its samples."""
-    total = np.append(0, np.cumsum(x))
-    counts = np.geomspace(2, max(min(160, len(x) / 1.5), 3), 1200)
-    edges = np.minimum(np.round(np.outer(len(x) / counts, np.arange(162))), len(x)).astype(int)
-    energy = np.sum(np.abs(np.diff(total[edges])) ** 2 / np.maximum(np.diff(edges), 1), axis=1)
-    # Any finer grid explains more, so a count must stand out from those just above it.
-    above = np.lib.stride_tricks.sliding_window_view(np.pad(energy, (0, 79), "edge"), 80)
-    nearby = np.median(above, axis=1)
-    prominence = energy - nearby - 0.5 * noise * np.sqrt(counts)
-    complete = energy - noise * counts >= 0.75 * np.max(energy - noise * counts)
-    return float(counts[np.argmax(np.where(complete, prominence, -np.inf))])
+def _occupied(shape: Shape, samples: int, near: float) -> Numbers:
+    """The band that holds 98% of the noiseless shape's energy."""
+    levels = spectra.power(spectra.spectrum(spectra.shifted(render(shape, samples), near), 4))
+    held = np.cumsum(np.fft.fftshift(levels), dtype=float)
+    places = np.searchsorted(held, held[-1] * (1 + np.array([-1, 1]) * _BAND_SHARE) / 2)
+    low, high = near + (places - len(held) // 2) / len(held)
+    return {"center_hz": (low + high) / 2, "bandwidth_hz": high - low}
 
 
-def _noise_power(record: Samples, on: slice, occupied: float) -> float:
-    """From beside the pulse in band, else from its envelope; from beside it in time if less."""
-    quiet = np.concatenate([record[: on.start], record[on.stop :]])
-    x = record[on]
-    estimates = [np.mean(np.abs(x) ** 2) - extent.moment_power(x)]
-    if occupied < 0.6:
-        power = np.abs(np.fft.fft(x * np.hanning(len(x) + 2)[1:-1])) ** 2 / (0.375 * len(x))
-        beside = np.quantile(power, 0.3) / -np.log(1 - 0.3 / (1 - 0.7 * occupied))
-        # In a clean pulse the code's sidelobes fill the band, and only the envelope tells.
-        is_clean = estimates[0] < 0.1 * np.mean(np.abs(x) ** 2)
-        estimates = [beside, *estimates * bool(is_clean)]
-    if len(quiet) >= max(64, len(x) // 12):
-        estimates.append(np.median(np.abs(quiet) ** 2) / np.log(2))
-    return float(max(min(estimates), 1e-9 * np.mean(np.abs(x) ** 2), 1e-300))
-
-
-def _steady(record: Samples, on: slice, label: str) -> tuple[Samples, float | None, float]:
-    """The record with its sweep and carrier taken out, the chirp rate, and the middle frequency."""
-    x, chirp = record[on], None
-    if label in _LINEAR:
-        chirp, centre = fit_chirp(x, coded=label != "LFM")
+def _sweep(guess: Guess, samples: int) -> Numbers:
+    shape = guess.shape
+    if shape.repeats:
+        band, rate, centre = abs(shape.rate) * shape.period / (1 + shape.triangle), shape.rate, shape.carrier
+        period = shape.period
     else:
-        low, high = extent.occupied_band(x, share=0.98)
-        centre = (low + high) / 2
-    if label in _STATES and chirp is None:
-        near = np.abs(np.fft.fftfreq(len(x))) <= max((high - low) / 2, 8 / len(x))
-        centred = np.fft.fft(x * np.exp(-2j * np.pi * centre * np.arange(len(x))))
-        centre += _peak(np.fft.ifft(centred * near) ** _STATES[label])[0] / _STATES[label]
-    t = np.arange(len(record)) + 0.5 - (on.start + on.stop) / 2
-    return record * np.exp(-2j * np.pi * (centre * t + (chirp or 0) * t**2 / 2)), chirp, centre
+        track, period = shape.carrier + sweeps.frequencies(shape), shape.width
+        rise, centre = np.polyfit(np.linspace(-0.5, 0.5, len(track)), track, 1)
+        band, rate = abs(rise), rise / period
+    if guess.label == "CW":
+        return {"center_hz": centre, "bandwidth_hz": 1 / period}
+    if shape.triangle:
+        found: Numbers = {"shape": "triangle", "chirp_rate_hz_per_s": abs(rate)}
+    else:
+        found = {"shape": "up" if rate > 0 else "down", "chirp_rate_hz_per_s": rate}
+    if guess.label == "NLFM":
+        is_one_way = band > 0.5 * np.ptp(track)
+        return _occupied(shape, samples, centre) | {"shape": found["shape"] if is_one_way else None}
+    return found | {"center_hz": centre, "bandwidth_hz": band, "period_s": period}
 
 
-def _coherent_edges(steady: Samples, on: slice, states: int) -> slice:
-    """The stretch that best matches a steady or phase-coded carrier. In noise it beats energy."""
-    size = max(len(steady) // 40, 1)
-    smooth = np.convolve(steady, np.ones(size) / size, "same")
-    turn = np.angle(np.sum(smooth[on] ** states)) / states
-    symbols = np.round((np.angle(smooth) - turn) * states / (2 * np.pi)) / states
-    match = np.real(steady * np.exp(-1j * (turn + 2 * np.pi * symbols)))
-    total = np.append(0, np.cumsum(match - (0.5 if states == 1 else 0.65) * match[on].mean()))
-    stop = int(np.argmax(total - np.minimum.accumulate(total)))
-    return slice(int(np.argmin(total[: stop + 1])), stop)
+def _formula_code(guess: Guess, samples: int) -> Numbers:
+    shape = guess.shape
+    found = {"center_hz": shape.carrier, "period_s": shape.period, "mirrored": bool(shape.mirror < 0)}
+    if guess.label in POLYTIME:
+        return _occupied(shape, samples, shape.carrier) | found
+    rate = shape.size / shape.period
+    return found | {"bandwidth_hz": rate, "chip_rate_hz": rate, "chips": round(shape.size)}
 
 
-def _edges(record: Samples, label: str) -> slice:
-    on = slice(*extent.pulse_extent(record, certainty=8))
-    # A short pulse that is really there has been cut out already, so a short box is a spike.
-    on = on if on.stop - on.start >= 0.3 * len(record) else slice(0, len(record))
-    if label in _STATES and extent.moment_power(record[on]) < 0.75 * np.mean(
-        np.abs(record[on]) ** 2
-    ):
-        matched = _coherent_edges(_steady(record, on, label)[0], on, _STATES[label])
-        if matched.stop - matched.start > 0.3 * (on.stop - on.start):
-            return matched
-    return on
+def _read_code(guess: Guess) -> Numbers:
+    shape, rate = guess.shape, guess.shape.size / guess.shape.period
+    symbols = np.rint(shape.code * guess.states).astype(int)
+    chips = shortest_period(symbols)
+    found = {"center_hz": shape.carrier, "bandwidth_hz": rate, "chip_rate_hz": rate}
+    found |= {"chips": chips, "period_s": chips / rate}
+    if guess.is_code_sure and guess.states < ANY_PHASE:
+        found["code"] = symbols[:chips].tolist()
+    if shape.rate:
+        found |= {"bandwidth_hz": abs(shape.rate) * shape.period, "chirp_rate_hz_per_s": shape.rate}
+        found["shape"] = "up" if shape.rate > 0 else "down"
+    return found
+
+
+def _hops(shape: Shape, samples: int) -> Numbers:
+    count, step = len(shape.tones), shape.period / shape.hops
+    middles = shape.rate * step * (np.arange(count) - (count - 1) / 2)
+    tones = hopping.unwrapped(shape.carrier + shape.tones + middles)
+    hops = shortest_period(hopping.tone_ranks(tones, step))
+    found = _occupied(shape, samples, (tones.min() + tones.max()) / 2)
+    found |= {"tones_hz": tones[:hops], "period_s": hops * step}
+    if shape.rate:
+        found |= {"chirp_rate_hz_per_s": shape.rate, "shape": "up" if shape.rate > 0 else "down"}
+    if (chips := round(shape.size / count)) > 1:
+        code = np.rint(2 * (shape.code[:chips] - shape.code[0])).astype(int) % 2
+        found |= {"chips": chips, "chip_rate_hz": chips / step, "code": code.tolist()}
+    return found
+
+
+def _by_class(guess: Guess, samples: int) -> Numbers:
+    shape = guess.shape._replace(carrier=spectra.wrapped(guess.shape.carrier))
+    guess = guess._replace(shape=shape)
+    if shape.formula != TABLE:
+        return _formula_code(guess, samples)
+    if len(shape.tones):
+        return _hops(shape, samples)
+    return _read_code(guess) if guess.states else _sweep(guess, samples)
+
+
+def _fitted(prepared: Prepared, fit: Fit) -> tuple[slice, Numbers, float]:
+    """The pulse's samples, its numbers and its SNR, all at the user's own rate."""
+    x, guess, arrived = prepared.cut.x.astype(np.complex64), fit.guess, fit.arrived
+    if len(x) != len(prepared.x):
+        guess = guess._replace(shape=polish(x, prepared.in_cut(guess.shape), len(x) / len(prepared.x) / 2))
+        arrived = propagation.received(x, guess.shape)
+    on, x = guess.shape.on(len(x)), x - np.complex64(arrived.offset)
+    numbers = _by_class(guess, len(x))
+    if fit.residual.signal < _SURE_ENERGY * fit.residual.density:
+        numbers = {"center_hz": numbers["center_hz"]} if guess.label in _CARRIER_ALONE else {}
+    noise = residual.noise_power(x, arrived.model, on)
+    reached = np.flatnonzero(arrived.model)
+    is_alone = len(reached) and reached[-1] - reached[0] < 1.3 * (on.stop - on.start)
+    signal = spectra.energy(arrived.model if is_alone else arrived.model[on]) / (1 - fit.residual.misfit)
+    signal -= noise * fit.cost / 8  # About what the fit's own parameters take from the noise.
+    return on, numbers, signal / (on.stop - on.start) / max(noise, 1e-12 * signal / len(x), 1e-300)
+
+
+def _unfitted(prepared: Prepared) -> tuple[slice, Numbers, float]:
+    """What the energy alone shows. Only the samples beside the pulse tell its noise."""
+    x = prepared.cut.x
+    on = searched(x.astype(np.complex64)).on
+    low, high = extent.occupied_band(x[on], share=_BAND_SHARE)
+    quiet, level = residual.quiet_part(x, on), np.mean(spectra.power(x[on]))
+    noise = max(np.median(spectra.power(quiet)) / np.log(2), 1e-12 * level) if len(quiet) else np.inf
+    snr = level / noise - 1 if level else 0.0
+    is_seen = high - low < 1 or snr > 1
+    return on, {"center_hz": (low + high) / 2, "bandwidth_hz": high - low} if is_seen else {}, snr
 
 
 def _decibels(ratio: float) -> float | None:
-    """None where no signal power stands above the estimate of the noise."""
     return round(float(10 * np.log10(ratio)), 1) if ratio > 1e-4 else None
 
 
-def measure(pulse: Pulse, label: str) -> Measurements:
-    """Start, width, centre, bandwidth, chirp or chip rate, and SNR over the whole band and its own.
-
-    The bandwidth is the sweep of a linear chirp, the chip rate of a phase code, one over the
-    width of a tone, and otherwise the band that holds 98% of the energy.
-    """
-    record, offset, rate_share, zero = cut_out(pulse.iq)
-    rate_hz = pulse.sample_rate_hz * rate_share
-    on = _edges(record, label)
-    steady, chirp, centre = _steady(record, on, label)
-    x = steady[on]
-    low, high = extent.occupied_band(x, share=0.98)
-    noise = _noise_power(steady, on, high - low)
-    chips = count_chips(x, noise) / len(x) if label in _CHIPPED else None
-    if chirp:
-        width = abs(chirp) * len(x)
-    elif chips:
-        width = chips
-    elif label == "CW":
-        width = 1 / len(x)
-    else:
-        width = high - low
-    snr = np.mean(np.abs(x) ** 2) / noise - 1
-    return {
+def measure(pulse: Pulse, prepared: Prepared, fit: Fit | None) -> Measurements:
+    """The numbers of the fitted waveform; or, with no good fit, those that the energy shows."""
+    is_found = fit is not None and fit.evidence > _LEAST_EVIDENCE
+    is_good = fit is not None and is_found and fit.residual.misfit < _TRUSTED_MISFIT
+    on, numbers, snr = _fitted(prepared, fit) if fit and is_good else _unfitted(prepared)
+    _, offset, rate_share, zero = prepared.cut
+    rate_hz, width = pulse.sample_rate_hz * rate_share, on.stop - on.start
+    band = numbers.get("bandwidth_hz")
+    found: Any = dict.fromkeys(Measurements.__annotations__) | numbers | {"width_s": width}
+    for name, exponent in _POWERS_OF_TIME.items():
+        if found[name] is not None:
+            zero_hz = pulse.tuned_hz + zero * pulse.sample_rate_hz if name in ("center_hz", "tones_hz") else 0
+            found[name] = np.asarray(zero_hz + np.asarray(found[name], float) * rate_hz**-exponent).tolist()
+    return found | {
         "start_s": float((pulse.offset + offset) / pulse.sample_rate_hz + on.start / rate_hz),
-        "width_s": len(x) / rate_hz,
-        "center_hz": float(pulse.tuned_hz + zero * pulse.sample_rate_hz + centre * rate_hz),
-        "bandwidth_hz": float(width * rate_hz),
-        "chirp_rate_hz_per_s": None if chirp is None else float(chirp * rate_hz**2),
-        "chip_rate_hz": None if chips is None else chips * rate_hz,
         "snr_db": _decibels(snr),
-        "in_band_snr_db": _decibels(snr / max(width, 1 / len(x))) if snr > 1e-4 else None,
+        "in_band_snr_db": _decibels(snr / max(band, 1 / width)) if band and snr > 1e-4 else None,
+        "fit": round(1 - fit.residual.misfit, 3) if fit and is_found else None,
     }

@@ -1,0 +1,135 @@
+"""Fits the proposed classes to a record, and more of them until one explains it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lpi.detection.extent import Samples
+from lpi.fitting import formula_codes, hopping, keying, propagation, sweeps
+from lpi.fitting.preparation import searched
+from lpi.fitting.propagation import Received
+from lpi.fitting.residual import Residual, assess
+from lpi.fitting.shapes import Guess
+from lpi.fitting.spectra import Record
+from lpi.simulation.waveforms import CLASSES, POLYPHASE, POLYTIME
+
+Search = Callable[[Record], list[Guess]]
+
+_SEARCHES: Mapping[Search, tuple[str, ...]] = {
+    sweeps.steady: ("CW",),
+    sweeps.linear: ("LFM",),
+    sweeps.curved: ("NLFM",),
+    keying.keyed: ("BPSK", "QPSK", "MPSK"),
+    keying.keyed_chirp: ("BPSK/LFM",),
+    hopping.hopped: ("2FSK", "4FSK", "Costas", "Stepped"),
+    hopping.hopped_chirps: ("FSK/LFM",),
+    hopping.hopped_codes: ("FSK/BPSK",),
+}
+_RIVALS = {
+    "QPSK": ("T1", "T2"),
+    "MPSK": POLYTIME,
+    "NLFM": ("LFM",),
+    "Stepped": ("LFM",),
+}
+"""For a class whose shapes can pass for those of narrower classes, these."""
+
+_PROPOSED = 0.004
+_MOST_PROPOSED = 5
+_EXPLAINED = 0.015
+"""A fit that misses less of the signal than this ends the search."""
+_ECHOED = 0.06
+_CLEAREST = 1200.0
+"""No real transmitter follows its formula closely enough for an energy of more nats to count."""
+_LONG_RECORD = 1500
+
+
+class Fit(NamedTuple):
+    guess: Guess
+    arrived: Received
+    residual: Residual
+
+    @property
+    def cost(self) -> float:
+        return self.guess.cost + self.arrived.cost
+
+    @property
+    def evidence(self) -> float:
+        """The log-likelihood ratio against noise alone, less the cost of stating the fit."""
+        return self.residual.signal / self.residual.density - self.cost
+
+
+def held_against(x: Samples, on: slice, guess: Guess) -> Fit:
+    """`on` is where the record's energy is."""
+    arrived, own = propagation.received(x, guess.shape), guess.shape.on(len(x))
+    either = slice(min(on.start, own.start), max(on.stop, own.stop))
+    return Fit(guess, arrived, assess(x - np.complex64(arrived.offset), arrived.model, either))
+
+
+def scores(fits: Sequence[Fit]) -> np.ndarray:
+    """The log posterior of each fit, less that of the best."""
+    closest = min(fits, key=lambda fit: fit.residual.energy)
+    clearest = _CLEAREST + 10 * closest.guess.cost
+    density = max(closest.residual.density, closest.residual.signal / clearest)
+    found = np.array([-fit.residual.energy / density - fit.cost for fit in fits])
+    return found - found.max()
+
+
+def best_of(fits: Sequence[Fit]) -> Fit:
+    return fits[int(scores(fits).argmax())]
+
+
+def _guesses(record: Record, labels: set[str]) -> list[Guess]:
+    found = [g for search, own in _SEARCHES.items() if labels & set(own) for g in search(record)]
+    for family in (POLYPHASE, POLYTIME):
+        if names := [name for name in family if name in labels]:
+            found += formula_codes.coded(record, names)
+    return [guess for guess in found if guess.shape.on(len(record.x)).stop - max(guess.shape.start, 0) > 3]
+
+
+def _with_kin(labels: set[str]) -> set[str]:
+    """One search serves several classes."""
+    return labels.union(*(own for own in _SEARCHES.values() if labels & set(own)))
+
+
+def _without_echoes(x: Samples, record: Record, fit: Fit) -> list[Fit]:
+    """Echoes mislead a search. So it runs again on what the fit's channel leaves, while that helps."""
+    found = [fit]
+    for _ in range(3):
+        if (last := found[-1]).arrived.echoed < _ECHOED:
+            break
+        again = _guesses(searched(propagation.equalised(x, last.arrived)), {last.guess.label})
+        best = best_of([last, *(held_against(x, record.on, guess) for guess in again)])
+        if best is last:
+            break
+        found.append(best)
+        if best.residual.signal < 1.02 * last.residual.signal:
+            break
+    return found[1:]
+
+
+def fit_classes(x: Samples, proposals: Mapping[str, float], *, may_be_noise: bool) -> list[Fit]:
+    """Fits of the likeliest classes, of their close rivals, and if none will do, of all."""
+    record, fits, tried = searched(x), [], set[str]()
+
+    def add(labels: Sequence[str]) -> None:
+        if new := _with_kin(set(labels)) - tried:
+            tried.update(new)
+            found = [held_against(x, record.on, guess) for guess in _guesses(record, new)]
+            if "CW" in new and record.x is not x:  # What looked like an offset may be the signal.
+                found += [held_against(x, record.on, g) for g in sweeps.steady(record._replace(x=x))]
+            order = np.argsort(-scores(found)) if found else []
+            fits.extend([*found, *(f for k in order[:2] for f in _without_echoes(x, record, found[k]))])
+
+    likely = sorted(proposals, key=lambda label: -proposals[label])[:_MOST_PROPOSED]
+    add([label for label in likely if proposals[label] > _PROPOSED or label == likely[0]])
+    best = best_of(fits) if fits else None
+    is_lost = best is None or best.evidence < 0.02 * len(x)
+    if (best and best.residual.misfit > _EXPLAINED) or (is_lost and (len(x) > _LONG_RECORD or not may_be_noise) and (best is None or len(x) > _LONG_RECORD)):
+        add(CLASSES)
+    if fits:
+        guess = best_of(fits).guess
+        add(_RIVALS.get(guess.label, ()))
+        if guess.label in ("QPSK", "MPSK"):  # Its phases may follow a formula.
+            fits += [held_against(x, record.on, g) for g in formula_codes.on_clock(record, guess.shape)]
+    return fits
