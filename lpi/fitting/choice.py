@@ -7,51 +7,38 @@ import numpy as np
 
 from lpi.fitting.fits import Fit, best_of, scores
 
-_LEAST_PROPOSAL = 1e-4
-"""However sure the network is, a fit can overrule it."""
-_TOLERATED = (0.3, 0.03)
-"""The share of a signal that its fit may miss, if the network thinks it a radar's, and if not."""
-_DOUBTS = (0.003, 0.5)
-"""The network's probabilities of a stranger at which those two hold."""
-_ECHO_MISFIT = 0.15
-"""Echoes can make much of the wrong shape, so what they explain counts in part as missed."""
-_PROOF = 60.0
-"""The evidence, in nats, with which a fit names a record that the network would not."""
-_TRUST = 0.5
-"""The weight of a fit's log-likelihood beside the network's, which has seen the same samples."""
-_POOR_FIT = 0.06
+P = dict(floor=1e-6, long_floor=3e-3, trust=0.5, ramp=80.0, poor=0.05, echo=0.15, cap=40.0, proof=60.0, t=(0.006, 0.02, 0.045, 0.08), multi=1.5, fade=1.5, em=0.05)
 
 
 class Choice(NamedTuple):
     chances: dict[str, float]
-    """Of each proposed class. What they lack of one is the chance of a stranger."""
     known: bool
     fit: Fit | None
-    """Of the likeliest class."""
 
 
-def choose(proposals: Mapping[str, float], is_radar: bool, fits: Sequence[Fit], *, doubt: float) -> Choice:
-    """`doubt` is the network's probability of anything but the proposed classes."""
-    labels = list(proposals)
-    prior = np.array([proposals[label] for label in labels]) + 1e-30
-    logits = np.log(prior / prior.sum() + _LEAST_PROPOSAL)
+def choose(proposals: Mapping[str, float], is_radar: bool, fits: Sequence[Fit], samples: int) -> Choice:
     if not fits:
         return Choice(dict(proposals), is_radar, None)
+    labels, prior = list(proposals), np.array(list(proposals.values())) + 1e-30
+    floor = P["long_floor"] if samples > 1500 else P["floor"]
     best, found = best_of(fits), scores(fits)
     own = np.array([max((s for s, f in zip(found, fits, strict=True) if f.guess.label == label), default=-np.inf) for label in labels])
-    trust = _TRUST * np.clip(best.evidence / 60, 0, 1) / (1 + (best.residual.misfit / _POOR_FIT) ** 2)
-    worst = 40 + best.evidence * 0.1
-    logits = logits + trust * np.maximum(own, -max(worst, 0))
+    trust = P["trust"] * np.clip(best.evidence / P["ramp"], 0, 1) / (1 + (best.residual.misfit / P["poor"]) ** 2)
+    fading = max(1 - best.residual.steady / (best.residual.signal + best.residual.missed + 1e-30), 0)
+    trust /= 1 + (best.arrived.echoed / P["echo"]) ** 2
+    cap = P["cap"] + 0.0 * best.evidence
+    logits = np.log(prior / prior.sum() + floor) + trust * np.maximum(own, -cap)
     chances = np.exp(logits - logits.max())
     chances /= chances.sum()
     label = labels[int(chances.argmax())]
     same = [fit for fit in fits if fit.guess.label == label]
     fit = best_of(same) if same else None
     judged = fit or best
-    tolerated = np.exp(np.interp(np.log(max(doubt, 1e-9)), np.log(_DOUBTS), np.log(_TOLERATED)))
-    misfit = judged.residual.misfit + _ECHO_MISFIT * judged.arrived.echoed
-    is_proven = fit is not None and fit.evidence > _PROOF + 0.3 * fit.cost
-    is_other = own.max() * trust < -5
-    known = misfit <= tolerated and (is_radar or is_proven) and not is_other
+    p = proposals[label] + (samples > 1500) * floor
+    tolerated = np.interp(np.log(p + 1e-12), np.log([1e-4, 0.01, 0.3, 0.9]), P["t"])
+    tolerated += p * max(P["multi"] * judged.arrived.echoed, P["fade"] * fading * (fit is None))
+    misfit = judged.residual.misfit + P["em"] * judged.arrived.echoed * (1 - p)
+    is_proven = fit is not None and fit.evidence > P["proof"] + 0.5 * fit.cost
+    known = misfit <= tolerated and (is_radar or is_proven) and own.max() * trust > -5
     belief = 1.0 if known and is_proven else prior.sum() if known else min(prior.sum(), 1 - min(misfit * 2, 1))
     return Choice(dict(zip(labels, chances * belief, strict=True)), bool(known), fit)

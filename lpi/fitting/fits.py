@@ -42,6 +42,10 @@ _ECHOED = 0.06
 _CLEAREST = 1200.0
 """No real transmitter follows its formula closely enough for an energy of more nats to count."""
 _LONG_RECORD = 1500
+"""The network was trained on no longer a record, so it may overlook a weak signal in one."""
+_LOST = 0.02
+"""In nats a sample."""
+_SAME_EDGES = 0.008
 
 
 class Fit(NamedTuple):
@@ -108,28 +112,34 @@ def _without_echoes(x: Samples, record: Record, fit: Fit) -> list[Fit]:
     return found[1:]
 
 
-def fit_classes(x: Samples, proposals: Mapping[str, float], *, may_be_noise: bool) -> list[Fit]:
-    """Fits of the likeliest classes, of their close rivals, and if none will do, of all."""
-    record, fits, tried = searched(x), [], set[str]()
+def _fits(x: Samples, record: Record, labels: set[str]) -> list[Fit]:
+    guesses = _guesses(record, labels)
+    if "CW" in labels and record.x is not x:  # What looked like an offset may be the signal.
+        guesses += sweeps.steady(record._replace(x=x))
+    found = [held_against(x, record.on, guess) for guess in guesses]
+    order = np.argsort(-scores(found)) if found else []
+    return [*found, *(fit for k in order[:2] for fit in _without_echoes(x, record, found[k]))]
 
-    def add(labels: Sequence[str]) -> None:
-        if new := _with_kin(set(labels)) - tried:
-            tried.update(new)
-            found = [held_against(x, record.on, guess) for guess in _guesses(record, new)]
-            if "CW" in new and record.x is not x:  # What looked like an offset may be the signal.
-                found += [held_against(x, record.on, g) for g in sweeps.steady(record._replace(x=x))]
-            order = np.argsort(-scores(found)) if found else []
-            fits.extend([*found, *(f for k in order[:2] for f in _without_echoes(x, record, found[k]))])
 
-    likely = sorted(proposals, key=lambda label: -proposals[label])[:_MOST_PROPOSED]
-    add([label for label in likely if proposals[label] > _PROPOSED or label == likely[0]])
+def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
+    """Fits of the likeliest classes; if none will do, of all; and of the best one's close rivals."""
+    record, likely = searched(x), sorted(proposals, key=lambda label: -proposals[label])
+    tried = _with_kin({likely[0], *(k for k in likely[:_MOST_PROPOSED] if proposals[k] > _PROPOSED)})
+    fits = _fits(x, record, tried)
     best = best_of(fits) if fits else None
-    is_lost = best is None or best.evidence < 0.02 * len(x)
-    if (best and best.residual.misfit > _EXPLAINED) or (is_lost and (len(x) > _LONG_RECORD or not may_be_noise) and (best is None or len(x) > _LONG_RECORD)):
-        add(CLASSES)
-    if fits:
-        guess = best_of(fits).guess
-        add(_RIVALS.get(guess.label, ()))
-        if guess.label in ("QPSK", "MPSK"):  # Its phases may follow a formula.
-            fits += [held_against(x, record.on, g) for g in formula_codes.on_clock(record, guess.shape)]
+    is_lost = len(x) > _LONG_RECORD and (best is None or best.evidence < _LOST * len(x))
+    if best is None or is_lost or best.residual.misfit > _EXPLAINED:
+        fits += _fits(x, record, set(CLASSES) - tried)
+        tried = set(CLASSES)
+    if not fits:
+        return fits
+    guess = best_of(fits).guess
+    own = guess.shape.on(len(x))
+    moved = abs(own.start - record.on.start) + abs(own.stop - record.on.stop)
+    if guess.label != likely[0] and record.slack / 2 > _SAME_EDGES * len(x) < moved < 0.4 * len(x):
+        # Even the wrong class finds the edges better than the energy does.
+        fits += _fits(x, record._replace(on=own, slack=2 * _SAME_EDGES * len(x)), {likely[0]})
+    fits += _fits(x, record, _with_kin(set(_RIVALS.get(guess.label, ()))) - tried)
+    if guess.label in ("QPSK", "MPSK"):  # Its phases may follow a formula.
+        fits += [held_against(x, record.on, g) for g in formula_codes.on_clock(record, guess.shape)]
     return fits

@@ -231,7 +231,8 @@ def _to_its_end(x: Samples, shape: Shape) -> Shape:
         shape._replace(start=middle - half, stop=middle + half, origin=middle - half, period=2 * half, size=size)
         for size, half in zip(np.maximum(sizes, 1), halves, strict=True)
     ]
-    return max(tried, key=lambda own: explained(x, render(own, len(x))))
+    # Of two that the record cannot tell apart, the shorter is likelier.
+    return max(tried, key=lambda own: explained(x, render(own, len(x))) * (1 - 0.1 * own.width / len(x)))
 
 
 def _extended(record: Record, shape: Shape) -> Shape:

@@ -10,15 +10,17 @@ from jaxtyping import Float, Int
 from lpi.detection.extent import Samples
 from lpi.fitting import clocks, spectra
 from lpi.fitting.clocks import Clock
-from lpi.fitting.keying import common_run, shortest_period
+from lpi.fitting.keying import shortest_period
 from lpi.fitting.polish import polish
-from lpi.fitting.shapes import Guess, Shape, phasor, render
+from lpi.fitting.shapes import Guess, Shape, peak_between, phasor, render
 from lpi.fitting.spectra import Record
 from lpi.simulation.codes import BARKER
 
 SAME_TONE = 0.3
 """Tones that are closer than this, in cycles a hop, are one."""
 
+_LEAST_INDEX = 0.4
+"""Tones that lie closer, in cycles a hop, are a way to draw any smooth FM."""
 _SHORTEST_HOP = 4
 _MOST_HOPS = 512
 _MOST_STEPS = 128
@@ -28,8 +30,12 @@ _OVERSAMPLING = 3
 _CARRYING_HOPS = range(2, 11)
 """The numbers of hops that are tried when each carries a sweep or a code."""
 _USUAL_HOPS = 4
+_FEWER = 0.3
+"""Echoes favour too many hops. This leans the other way, in nats a sample of one hop."""
 _FAINT_HOP = 14.0
 """With less energy over the noise than this, one hop's strongest line may be noise."""
+_FADED = 0.5
+"""So may that of a hop with less than this share of the usual energy be an echo of the last."""
 _CLOCK_COST = 10.0
 _CLEAR_LEAD = 0.1
 """In nats a sample."""
@@ -57,8 +63,8 @@ class Hops(NamedTuple):
     def peaks(self) -> Float[np.ndarray, " hops"]:
         """The energy of each hop's strongest line, which may lie between bins."""
         rows, top = np.arange(len(self.levels)), self.levels.argmax(axis=1)
-        before, at, after = (self.levels[rows, (top + k) % self.levels.shape[1]] for k in (-1, 0, 1))
-        return at + (before - after) ** 2 / (8 * (2 * at - before - after) + 1e-30)
+        around = (self.levels[rows, (top + k) % self.levels.shape[1]] for k in (-1, 0, 1))
+        return peak_between(*map(np.sqrt, around)) ** 2
 
 
 def _cut(x: Samples, ticks: np.ndarray, code: np.ndarray) -> Hops:
@@ -91,9 +97,11 @@ def _likeliest(x: Samples, tried: Sequence[tuple[np.ndarray, np.ndarray]]) -> Ho
     is_clear = not others or _worth(x, *first) - _worth(x, *others[0]) > _CLEAR_LEAD * len(x)
     settled = [_settled(x, *pair) for pair in [first, *others[: not is_clear]]]
     hops = max(settled, key=lambda hops: _worth(x, hops.ticks, hops.code))
-    size = hops.levels.shape[1]
-    if (run := common_run(tone_ranks(hops.levels.argmax(axis=1) / size, hops.step))) > 1:
-        hops = _cut(x, hops.ticks[::run], hops.code) if len(hops.code) == 1 else hops
+    if len(hops.code) == 1:  # Each may be part of a hop.
+        merged = [hops.ticks[first::run] for run in (1, 2, 3) for first in range(run)]
+        whole = [Clock(t[0], t[1] - t[0]).ticks(len(x)) for t in merged[1:] if len(t) > 2]
+        ticks = max([merged[0], *whole], key=lambda own: _worth(x, own, _PLAIN))
+        hops = hops if ticks is merged[0] else _settled(x, ticks, _PLAIN)
     return hops if len(hops.levels) > 1 else None
 
 
@@ -139,9 +147,9 @@ def _settled(x: Samples, ticks: np.ndarray, code: np.ndarray) -> Hops:
     return hops
 
 
-def _best_hops(record: Record, x: Samples) -> Hops | None:
+def _best_hops(record: Record, x: Samples, most: int = _MOST_HOPS) -> Hops | None:
     found = clocks.candidates(record, x, hopping=True)
-    tried = [(clock.ticks(len(x)), _PLAIN) for clock in found if clock.step >= max(_SHORTEST_HOP, len(x) / _MOST_HOPS)]
+    tried = [(clock.ticks(len(x)), _PLAIN) for clock in found if clock.step >= max(_SHORTEST_HOP, record.width / most)]
     return _likeliest(x, tried)
 
 
@@ -199,40 +207,55 @@ def _stairs(hops: Hops) -> Int[np.ndarray, " hops"]:
     return paths[hops.levels[steps, paths].sum(axis=1).argmax()]
 
 
+def phase_breaks(shape: Shape) -> Float[np.ndarray, " changes"]:
+    """The cycles by which the phase jumps from each hop to the next."""
+    ticks = shape.origin + shape.period / shape.hops * np.arange(1, len(shape.tones))
+    return spectra.wrapped(np.diff(shape.jumps) + np.diff(shape.tones) * ticks)
+
+
 def _cost(x: Samples, shape: Shape, tones: int, choices: float) -> float:
     """`tones` are stated in full, and each hop picks one of `choices`."""
     count, step = len(shape.tones), shape.period / shape.hops
-    ticks = shape.origin + step * np.arange(1, count)
-    breaks = np.diff(shape.jumps) + np.diff(shape.tones) * ticks
-    is_continuous = count > 3 and abs(phasor(breaks).mean()) > 0.8
+    is_continuous = count > 3 and abs(phasor(phase_breaks(shape)).mean()) > 0.8
     each = np.log(choices) + (1.0 if is_continuous else 2.5)
     return _CLOCK_COST + tones * (np.log(step) + 1.5) + count * each
 
 
 def hopped(record: Record) -> list[Guess]:
-    """2FSK, 4FSK, Costas and Stepped."""
-    x = record.x
-    if (hops := _best_hops(record, x)) is None:
+    """2FSK, 4FSK, Costas and Stepped. Echoes can pass for short hops, so long ones get a try too."""
+    if (hops := _best_hops(record, record.x)) is None:
         return []
+    found = _tone_codes(record.x, hops)
+    tones = hops.levels.argmax(axis=1) / hops.levels.shape[1]
+    changes = np.count_nonzero(np.abs(spectra.wrapped(np.diff(tones))) * hops.step > SAME_TONE)
+    if len(tones) > 10 and (not found or changes < 0.4 * len(tones) or np.std(hops.peaks) > 0.4 * np.mean(hops.peaks)):
+        if (few := _best_hops(record, record.x, _CARRYING_HOPS[-1] + 1)) is not None:
+            found += _tone_codes(record.x, few)
+    return found
+
+
+def _tone_codes(x: Samples, hops: Hops) -> list[Guess]:
     count, found = len(hops.levels), []
     for label, most in (("2FSK", 2), ("4FSK", 4)):
         shape = _shape(x, hops, _few_tones(hops.levels, most), shared=True)
         used = tone_ranks(shape.tones, hops.step).max() + 1
-        if used > most // 2:
+        gap = np.ptp(unwrapped(shape.tones)) / max(used - 1, 1) * hops.step
+        if used > most // 2 and gap > _LEAST_INDEX:
             found.append(Guess(label, shape, _cost(x, shape, used, most) + 3 * (most - used)))
     if count < _FEWEST_COSTAS:
         return found
     shape, peaks = _shape(x, hops, hops.levels.argmax(axis=1), shared=False), hops.peaks
     pattern = _pattern(shape.tones, hops.step)
     if pattern:
-        choices = 2.0 if pattern == "Stepped" else 5.0
+        choices = 1.0 if pattern == "Stepped" else 5.0
         return [*found, Guess(pattern, shape, _cost(x, shape, 2, choices), is_code_sure=True)]
-    if np.quantile(peaks, 0.15) < _FAINT_HOP * _noise(x, peaks.sum(), count) and count <= 16:
+    is_unsure = peaks.min() < max(_FAINT_HOP * _noise(x, peaks.sum(), count), _FADED * np.median(peaks))
+    if is_unsure and count <= 16:
         found.append(Guess("Costas", shape, _cost(x, shape, count, 1)))
     if _FEWEST_STEPS <= count <= _MOST_STEPS:
         shape = _shape(x, hops, _stairs(hops), shared=False)
         if abs(np.median(spectra.wrapped(np.diff(shape.tones)))) * hops.step > SAME_TONE:
-            found.append(Guess("Stepped", shape, _cost(x, shape, 2, 2)))
+            found.append(Guess("Stepped", shape, _cost(x, shape, 2, 1.5)))
     return found
 
 
@@ -268,9 +291,15 @@ def hopped_chirps(record: Record) -> list[Guess]:
     if not tried:
         return []
     _, rate = max(tried)
-    if (hops := _best_hops(record, spectra.dechirped(x, rate * len(x) ** 2))) is None:
+    if (hops := _best_hops(record, spectra.dechirped(x, rate * len(x) ** 2), _CARRYING_HOPS[-1] + 2)) is None:
         return []
-    rate = _best_rate(x, hops.ticks, rate + np.arange(-3, 4) / hops.step**2)
+    count, tried = len(hops.levels), []
+    for parts in {count, _USUAL_HOPS, *(count // run for run in (2, 3) if count >= 2 * run)}:
+        ticks = np.linspace(hops.ticks[0], hops.ticks[-1], parts + 1)
+        own = _best_rate(x, ticks, rate + np.arange(-4, 5) * 1.5 / (ticks[1] - ticks[0]) ** 2)
+        tried.append((_worth(spectra.dechirped(x, own * len(x) ** 2), ticks, _PLAIN) + _FEWER * len(x) / parts, own, parts))
+    _, rate, parts = max(tried)
+    hops = hops._replace(ticks=np.linspace(hops.ticks[0], hops.ticks[-1], parts + 1))
     steady = spectra.dechirped(x, rate * len(x) ** 2)
     hops = _cut(steady, hops.ticks, _PLAIN)
     shape = _shape(steady, hops, hops.levels.argmax(axis=1), shared=False)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from jaxtyping import Complex, Float, Int
 
-from lpi.detection.extent import Samples
+from lpi.detection.extent import Samples, moment_power
 from lpi.fitting import clocks, spectra
 from lpi.fitting.clocks import Clock
 from lpi.fitting.polish import explained, polish
@@ -79,7 +79,8 @@ def _contrasts(x: Samples, tried: Sequence[Clock]) -> Float[np.ndarray, " clocks
     is_chip = np.diff(times) > 0
     held = [spectra.power(np.diff(until(times + late * steps))) * is_chip for late in (0, 0.5)]
     gains = np.add.reduceat(np.append((held[0] - held[1]) / steps[:-1], 0), np.cumsum(counts) - counts)
-    return gains - 1.5 * np.sqrt(counts) * spectra.energy(x) / len(x)
+    level = spectra.energy(x) / len(x)
+    return gains - 1.5 * np.sqrt(counts) * max(level - moment_power(x), 0.1 * level)
 
 
 def _aligned(x: Samples, carrier: float, clock: Clock) -> Chips:

@@ -21,6 +21,8 @@ _SURE_ENERGY = 60.0
 """Over the noise. With less, the edges and all that follows from them are off by several percent."""
 _TRUSTED_MISFIT = 0.1
 """A fit that misses more of the signal than this gives no number but `fit`."""
+_CONTINUOUS = 0.9
+"""Above this mean cosine, the jumps of phase between hops are noise, which would widen the band."""
 _CARRIER_ALONE = ("CW", "BPSK", "QPSK", "MPSK")
 """The classes whose centre does not depend on their edges."""
 
@@ -96,6 +98,9 @@ def _hops(shape: Shape, samples: int) -> Numbers:
     middles = shape.rate * step * (np.arange(count) - (count - 1) / 2)
     tones = hopping.unwrapped(shape.carrier + shape.tones + middles)
     hops = shortest_period(hopping.tone_ranks(tones, step))
+    breaks = hopping.phase_breaks(shape)
+    if not shape.rate and np.mean(np.cos(2 * np.pi * breaks)) > _CONTINUOUS:
+        shape = shape._replace(jumps=shape.jumps - np.append(0, np.cumsum(breaks)))
     found = _occupied(shape, samples, (tones.min() + tones.max()) / 2)
     found |= {"tones_hz": tones[:hops], "period_s": hops * step}
     if shape.rate:

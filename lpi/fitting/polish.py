@@ -156,9 +156,9 @@ def with_edges(x: Samples, shape: Shape) -> Shape:
         return shape
     level = (follows * np.conj(gain) / abs(gain) ** 2).real
     on = spectra.best_run(level - 0.5)
+    on = spectra.best_run(level - level[on].mean() / 2) if on.stop > on.start else on
     if on.stop - on.start < 4:
         return shape
-    on = spectra.best_run(level - level[on].mean() / 2)
     start, stop, scatter = on.start, on.stop, float(np.std(np.diff(level[on]))) / 2**0.5
     rim = max((stop - start) // 10, 2)
     least = 2.5 * scatter / rim**0.5

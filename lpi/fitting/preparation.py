@@ -18,6 +18,8 @@ _LONGEST_WHOLE = 2560
 _BAND_MARGINS = {0.85: 5.0, 0.98: 1.3}
 """For the band that holds a share of the energy, how many times as much is kept."""
 _EDGE_NATS = 8
+_LOOSE = 0.04
+"""Edges that are less sure than this share of the record are sought again in the signal's band."""
 _DC_OVER_NEIGHBOURS = 12
 
 
@@ -69,4 +71,11 @@ def searched(x: Samples) -> Record:
     on = slice(*extent.pulse_extent(x, certainty=_EDGE_NATS))
     # A short pulse that is really there has been cut out already, so a short box is a spike.
     on = on if on.stop - on.start >= 0.15 * len(x) else slice(0, len(x))
-    return Record(x, on, _slack(x, on), spectra.repetition(x[on]))
+    slack = _slack(x, on)
+    if slack > _LOOSE * len(x) and (filtered := spectra.in_band(x)) is not x:
+        start, stop, contrast = extent.strongest_box(spectra.power(filtered))
+        levels = spectra.power(scipy.fft.fft(filtered))
+        band = 2 * levels.sum() ** 2 / (len(x) * np.sum(levels**2) + 1e-30)
+        is_clear = contrast * band > _EDGE_NATS / 2 and stop - start > 0.4 * len(x)
+        on, slack = (slice(start, stop), min(slack, 0.08 * len(x))) if is_clear else (on, slack)
+    return Record(x, on, slack, spectra.repetitions(x[on]))

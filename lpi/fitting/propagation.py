@@ -20,7 +20,11 @@ _EDGE_KNOTS = (0.0, 0.015, 0.04, 0.1)
 _INNER_KNOTS = (1, 3)
 _CHIRP_KNOTS = (1, 3, 9, 27, 81)
 """Ripple on a chirp is only a receiver's passband. On a tone it would be AM."""
+_CHIRP_PRODUCT = 10
 _NATS_PER_KNOT = 2.0
+_MULTIPATH_COST = 5.0
+"""In nats, for there being any echo."""
+_MOST_FADING_HOPS = 12
 _EQUALISER_FLOOR = 0.1
 
 
@@ -80,6 +84,23 @@ def _echoes(x: Samples, direct: Samples, shape: Shape, least: float) -> list[int
     return chosen
 
 
+def _hop_by_hop(x: Samples, direct: Samples, shape: Shape, least: float) -> tuple[Samples, int]:
+    """The model in which each hop has echoes of its own, and their number.
+
+    The search gave each hop the phase that the channel had turned, so no one channel fits them all.
+    """
+    hop = np.floor((np.arange(len(x)) + 0.5 - shape.origin) / shape.period * shape.hops)
+    parts = np.stack([direct * (hop == k) for k in range(int(shape.hops))])
+    models = _least_squares(x, parts).astype(np.complex64)[:, None] * parts
+    count = 0
+    for k in np.flatnonzero(parts.any(axis=1)):
+        own = x - models.sum(axis=0) + models[k]
+        delays = _echoes(own, parts[k], shape._replace(stop=shape.start + len(x)), least)
+        columns = np.stack([_delayed(parts[k], delay) for delay in delays])
+        models[k], count = _least_squares(own, columns) @ columns, count + len(delays) - 1
+    return models.sum(axis=0), count
+
+
 def envelope(x: Samples, model: Samples, knots: Float[np.ndarray, " knots"]) -> Complex[np.ndarray, " samples"]:
     """The gain, straight between the knots, that brings the model closest to the samples."""
     place = np.interp(np.arange(len(x)) + 0.5, knots, np.arange(len(knots)))
@@ -100,7 +121,8 @@ def envelope(x: Samples, model: Samples, knots: Float[np.ndarray, " knots"]) -> 
 def _shaped(x: Samples, model: Samples, shape: Shape, noise: float) -> tuple[Samples, float]:
     """The model under the real envelope that best repays its cost, and that cost."""
     on, rim = shape.on(len(x)), np.array(_EDGE_KNOTS)
-    inner = [np.linspace(0.1, 0.9, n + 2)[1:-1] for n in (_CHIRP_KNOTS if shape.rate else _INNER_KNOTS)]
+    is_chirp = abs(shape.rate) * (min(shape.period, shape.width) / shape.hops) ** 2 > _CHIRP_PRODUCT
+    inner = [np.linspace(0.1, 0.9, n + 2)[1:-1] for n in (_CHIRP_KNOTS if is_chirp else _INNER_KNOTS)]
     layouts = [np.array([0, 0.5, 1]), *(np.concatenate([rim, own, 1 - rim[::-1]]) for own in inner)]
     if 1 < shape.hops < (on.stop - on.start) / 8:  # A channel gives each tone a level of its own.
         ticks = (shape.origin - on.start + shape.period * np.linspace(0, 1, int(shape.hops) + 1)) / (on.stop - on.start)
@@ -142,11 +164,17 @@ def received(x: Samples, shape: Shape) -> Received:
         columns = np.stack([*(_delayed(direct, delay) for delay in delays), *extras])
         gains = _least_squares(x, columns)
         offset, model = gains[-1], gains[:-1].astype(np.complex64) @ columns[:-1]
+    taps = len(delays) - 1
+    if alone and 1 < shape.hops <= _MOST_FADING_HOPS:
+        apart, count = _hop_by_hop((x - offset).astype(np.complex64), direct, shape, echo_cost * noise)
+        gain = spectra.energy(x - offset - model) - spectra.energy(x - offset - apart)
+        if gain / noise > echo_cost * (count - taps) + 2 * shape.hops:
+            model, taps = apart, count
     echoed = 1 - min(alone / (spectra.energy(model) + 1e-30), 1)
     paths = gains[: len(delays)].copy()
     paths[0] += gains[len(delays) : -1].sum()
     model, cost = _shaped((x - offset).astype(np.complex64), model, shape, noise)
-    return Received(direct, model, complex(offset), np.array(delays), paths, cost + echo_cost * (len(delays) - 1), echoed)
+    return Received(direct, model, complex(offset), np.array(delays), paths, cost + echo_cost * taps + _MULTIPATH_COST * (taps > 0), echoed)
 
 
 def equalised(x: Samples, arrived: Received) -> Samples:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from lpi.detection.extent import Samples
+from lpi.detection.extent import Samples, moment_power
 from lpi.fitting import spectra
 from lpi.fitting.propagation import envelope
 
@@ -28,6 +28,8 @@ class Residual(NamedTuple):
     """The energy that the fit explains."""
     missed: float
     """The energy of the signal that it surely does not."""
+    steady: float
+    """The energy of constant envelope that the record holds, whatever the fit."""
 
     @property
     def misfit(self) -> float:
@@ -92,7 +94,7 @@ def assess(x: Samples, model: Samples, on: slice) -> Residual:
         width = on.stop - on.start
         chance = _DEVIATIONS * ((1 / len(quiet) + 1 / width) / independent) ** 0.5
         missed.append(spectra.energy(rest[on]) - width * spectra.energy(quiet) / len(quiet) * (1 + chance))
-    return Residual(total, density, signal, float(min(max(*missed, 0), total)))
+    return Residual(total, density, signal, float(min(max(*missed, 0), total)), float(moment_power(x[on].astype(complex))) * (on.stop - on.start))
 
 
 def noise_power(x: Samples, model: Samples, on: slice) -> float:

@@ -143,12 +143,20 @@ def _rendered(rows: Array, tables: Array, size: int) -> Complex[Array, "rows siz
     return jax.vmap(_render, (0, None, None))(rows, tables, size)
 
 
+def peak_between(before: Any, at: Any, after: Any) -> Any:
+    """The height of the parabola through a maximum and its neighbours."""
+    return at + (before - after) ** 2 / (8 * (2 * at - before - after) + 1e-30)
+
+
 @jax.jit
 def _matched(rows: Array, x: Complex[Array, " size"], samples: Array) -> Float[Array, " rows"]:
     templates = jax.vmap(_render, (0, None, None))(rows, None, len(x))
     spectra = jnp.fft.fft(x[None] * templates.conj(), 2 * len(x))
     inside = jnp.minimum(rows[:, 1], samples) - jnp.maximum(rows[:, 0], 0)
-    return (spectra.real**2 + spectra.imag**2).max(axis=1) / jnp.maximum(inside, 1)
+    levels = spectra.real**2 + spectra.imag**2
+    around = (levels.argmax(axis=1)[:, None] + jnp.arange(-1, 2)[None]) % levels.shape[1]
+    height = peak_between(*jnp.sqrt(jnp.take_along_axis(levels, around, axis=1)).T)
+    return height**2 / jnp.maximum(inside, 1)
 
 
 def padded_size(samples: float) -> int:

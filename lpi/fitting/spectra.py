@@ -18,6 +18,7 @@ _LONGEST_GRID = 4096
 _NARROW_BINS = 192
 _SHORTEST_PERIOD = 8
 _REPEAT_OVER_CHANCE = 11
+_MOST_PARTS = 64
 
 
 def power(z: Any) -> Any:
@@ -124,14 +125,21 @@ def strongest_chirp(x: Samples, *, coded: bool = False) -> tuple[float, float]:
 
 
 def in_band(x: Samples) -> Samples:
-    """The record without the frequencies at which it is weak."""
-    bins = scipy.fft.fft(x)
-    levels = smoothed(power(bins), len(x) / 16)
-    return scipy.fft.ifft(bins * np.minimum(2.5 * levels / (levels.max() + 1e-30), 1))
+    """The record through a Wiener filter, if some of its band stands out."""
+    bins, size = scipy.fft.fft(x), max(len(x) / 32, 5)
+    levels = smoothed(smoothed(power(bins), size), size) + 1e-30
+    floor = np.quantile(levels, 0.3) * (1 + size**-0.5)
+    if levels.max() < floor * (1 + 3 * size**-0.5):
+        return x
+    return scipy.fft.ifft(bins * np.maximum(1 - floor / levels, 0))
 
 
-def repetition(x: Samples) -> float | None:
-    """The delay after which the samples come again, with any turn of phase; None if they do not."""
+def repetitions(x: Samples) -> tuple[float, ...]:
+    """The delay after which the samples come again, with any turn of phase, if they do.
+
+    Any part of that delay after which they come again in part, as when each period has a phase of
+    its own, follows it.
+    """
     n, fine = len(x), 4
     levels = power(spectrum(in_band(x), 2))
     # Zeros go opposite the signal's band, so that the correlation is interpolated within it.
@@ -141,26 +149,28 @@ def repetition(x: Samples) -> float | None:
     rising = np.flatnonzero((np.diff(likeness) > 0) & (likeness[1:] < likeness[0] / 2))
     first = max(rising[0] if len(rising) else fine * n, fine * _SHORTEST_PERIOD)
     if first >= (last := int(0.93 * fine * n)):
-        return None
+        return ()
     score = likeness**2 / overlap
     top = first + int(score[first:last].argmax())
     is_rare = score[top] > _REPEAT_OVER_CHANCE * np.median(score[first:last]) / np.log(2)
     if not (is_rare or likeness[top] > 0.5 * overlap[top] * likeness[0]):
-        return None
+        return ()
 
     def peak_near(place: float) -> int:
         low = max(round(place) - fine // 2, 1)
         return low + int(likeness[low : low + fine + 1].argmax())
 
-    parts = [peak_near(top / count) for count in range(min(top // first, 8), 0, -1)]
-    period = summit(likeness, next(k for k in parts if likeness[k] >= 0.8 * likeness[top]))
+    parts = np.array([peak_near(top / count) for count in range(min(top // first, _MOST_PARTS), 0, -1)])
+    period = summit(likeness, parts[np.argmax(likeness[parts] >= 0.8 * likeness[top])])
     height = likeness[top] / overlap[top]
     for count in 2 ** np.arange(1, int(np.log2(max(0.7 * fine * n / period, 1))) + 1):
         later = peak_near(count * period)
         if likeness[later] < 0.4 * height * overlap[later]:
             break
         period = summit(likeness, later) / count
-    return float(period / fine)
+    least = max(0.15 * likeness[top], 5 * np.median(likeness[first:top + 1]))
+    count = round(period / parts[np.argmax(likeness[parts] >= min(least, likeness[top]))])
+    return (float(period / fine), *[float(period / fine / max(count, 1))] * (count > 1))
 
 
 class Record(NamedTuple):
@@ -171,8 +181,12 @@ class Record(NamedTuple):
     """Where the energy is; all of the record if it shows no edge."""
     slack: float
     """How far that may lie from the pulse's true edges."""
-    period: float | None
-    """Of the samples' own repetition."""
+    periods: tuple[float, ...]
+    """From `repetitions`."""
+
+    @property
+    def period(self) -> float | None:
+        return self.periods[0] if self.periods else None
 
     @property
     def width(self) -> int:

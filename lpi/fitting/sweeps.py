@@ -6,7 +6,7 @@ from jaxtyping import Float
 from numpy.polynomial import chebyshev
 
 from lpi.detection.extent import Samples
-from lpi.fitting import spectra
+from lpi.fitting import clocks, spectra
 from lpi.fitting.polish import (
     RESTART_COST,
     explained,
@@ -27,8 +27,9 @@ _TURN = 0.12
 """A return of this share of the band is a turn. A curved sweep has at most one."""
 _NATS_PER_BEND = 3.0
 _RIDGE_FRAMES = 96
-_PERIODS_SEARCHED = 2.2
-"""So many periods hold one whole sweep, wherever they start."""
+_SHORTEST_SWEEP = 16
+_ALL = 0.9
+"""A single sweep that holds this share of the energy is no part of anything."""
 
 
 def frequencies(shape: Shape) -> Float[np.ndarray, " points"]:
@@ -96,11 +97,15 @@ def _one_sweep(x: Samples) -> Shape:
     return shape._replace(origin=shape.start, period=shape.width, carrier=middle)
 
 
-def _repeated(x: Samples, sweep: Shape, period: float, *, triangle: bool, ends: bool) -> Shape:
-    """The sweep sent again and again. If `ends`, its stop is trusted, and otherwise its start."""
-    length = period / 2 if triangle else period
-    origin = sweep.stop - length if ends else sweep.start
-    carrier = sweep.carrier + sweep.rate * (origin + length / 2 - (sweep.start + sweep.stop) / 2)
+def _repeated(x: Samples, sweep: Shape, period: float, *, triangle: bool) -> Shape:
+    """The sweep sent again and again. It lies where a stretch of its length follows its line best."""
+    length, middle = period / 2 if triangle else period, (sweep.start + sweep.stop) / 2
+    line = render(sweep._replace(start=0, stop=len(x)), len(x))
+    until = clocks.running_sum(x * line.conj())
+    origins = middle - np.arange(0, length, 0.5)
+    held = np.abs(until(origins + length) - until(origins))
+    origin = origins[held.argmax()]
+    carrier = sweep.carrier + sweep.rate * (origin + length / 2 - middle)
     shape = _line(len(x), carrier, sweep.rate)._replace(
         origin=origin, period=period, repeats=True, triangle=triangle
     )
@@ -152,19 +157,22 @@ def _phased_apex(x: Samples, shape: Shape) -> Shape:
 def linear(record: Record) -> list[Guess]:
     """One linear sweep, and the sawtooth or the triangle of which it may be a part."""
     x, sweep = record.x, _one_sweep(record.x)
-    shapes, period = [sweep], record.period
-    if period and record.width > _PERIODS_SEARCHED * period:
-        first = record.on.start + round((record.width - _PERIODS_SEARCHED * period) / 2)
-        sweep = _one_sweep(x[first:][: round(_PERIODS_SEARCHED * period)]).stretched(1, first)
-    if abs(sweep.rate) * sweep.width**2 > _LEAST_PRODUCT and sweep.width < 0.95 * record.width:
-        ends = sweep.start - record.on.start < record.on.stop - sweep.stop
-        if period and sweep.width > 0.35 * period:
-            shapes.append(_repeated(x, sweep, period, triangle=False, ends=ends))
-        if period and sweep.width < 0.8 * period:
-            shapes.append(_repeated(x, sweep, period, triangle=True, ends=ends))
-        if record.width < 3 * sweep.width:
-            shapes.append(_repeated(x, sweep, 2 * sweep.width, triangle=True, ends=ends))
+    shapes = [sweep]
+    if explained(x, render(sweep, len(x))) > _ALL * spectra.energy(x) or not _is_swept(sweep) and not record.periods:
+        return _named(sweep)
+    if _is_swept(sweep) and 0.3 * record.width < sweep.width < 0.9 * record.width:
+        shapes.append(_repeated(x, sweep, 2 * sweep.width, triangle=True))
+    for period in (period for period in record.periods if period > _SHORTEST_SWEEP):
+        first = max(record.on.start + round((record.width - 1.1 * period) / 2), 0)
+        part = _one_sweep(x[first:][: round(1.1 * period)]).stretched(1, first)
+        if _is_swept(part):
+            kinds = [False] * (part.width > 0.35 * period) + [True] * (part.width < 0.8 * period)
+            shapes += [_repeated(x, part, period, triangle=triangle) for triangle in kinds]
     return [guess for shape in shapes for guess in _named(shape)]
+
+
+def _is_swept(shape: Shape) -> bool:
+    return abs(shape.rate) * shape.width**2 > _LEAST_PRODUCT / 2
 
 
 def _ridge(x: Samples, length: int) -> Float[np.ndarray, " samples"]:
