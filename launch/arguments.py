@@ -38,6 +38,7 @@ _FLAGS = {
     "plot": "A new .png, .pdf or .svg file for a picture of the first few results.",
     "timeline": "Split each train wherever a kind or a value changes.",
     "modes": "A CSV table with the columns name, pri, rf and pw, which names triples of kinds.",
+    "classes": "The candidates, if you know them: LFM,P4. Any other signal is unknown.",
     "columns": "Which column is which, by header or from 0: toa=Time,rf=2,emitter=ID.",
     "units": "The units, if the headers lack them: toa=us,rf=MHz,pw=us.",
     "encoding": "Of text files that are not UTF-8: cp1252, utf-16, gbk, ...",
@@ -77,7 +78,7 @@ _WORDS = {
     },
 }
 _READING = {"pdw": ("columns", "units", "encoding"), "lpi": ("sample_rate", "datatype")}
-_PREDICTING = {"pdw": ("timeline", "modes"), "lpi": ("annotations", "pdw_table")}
+_PREDICTING = {"pdw": ("timeline", "modes"), "lpi": ("classes", "annotations", "pdw_table")}
 
 
 class Command(NamedTuple):

@@ -47,6 +47,8 @@ def predict_options(call: Call) -> dict[str, Any]:
         options["timeline"] = call.flags.timeline
         path, encoding = call.flags.modes, call.flags.encoding
         options["modes"] = path and api("pdw").read_modes(path, encoding=encoding)
+    else:
+        options["classes"] = call.flags.classes
     return options
 
 

@@ -9,15 +9,15 @@ from lpi.io import readers, writers
 from lpi.models.default import EncoderSvm
 from lpi.models.lpi_net import ImageNetwork
 from lpi.models.paper import ImageSvm
-from lpi.models.pulses import SHIPPED
-from lpi.models.waveforms import Waveforms
+from lpi.models.waveforms import SHIPPED, Waveforms
 from lpi.records import Pulse, PulseRecord
 from lpi.simulation.benchmark import SAMPLE_RATE_HZ, Classes
 from trisl_jax._host.files import PathLike
 from trisl_jax._host.folders import Part
 from trisl_jax.draws import key_for
-from trisl_jax.errors import UserError
+from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.sweep import Condition, Simulator, simulate_chunks
+from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.track import Model, Track
 from trisl_jax.training.labels import balanced_names
 
@@ -85,10 +85,22 @@ class Pulses(Track[Pulse]):
 TRACK = Pulses()
 
 
+def candidates(model: Recogniser, classes: Sequence[str] | None) -> Sequence[str] | None:
+    """The classes that a user names, as a list or with commas between them, if the model has them."""
+    if classes is None:
+        return None
+    if isinstance(classes, str):
+        classes = [classes] if classes in model.classes else [n.strip() for n in classes.split(",")]
+    for name in list(classes) or [""]:
+        check_choice("Each of the classes", name, model.classes)
+    return list(classes)
+
+
 def predict(
     data: Any,
     model: Model = "waveforms",
     *,
+    classes: Sequence[str] | None = None,
     sample_rate_hz: float | None = None,
     datatype: str | None = None,
 ) -> list[PulseRecord]:
@@ -98,6 +110,7 @@ def predict(
         data: A file, which is searched for pulses; or pulses that are already cut out, as an
             array, a DataFrame with the columns I and Q, or `Pulse`s.
         model: A `train` workdir, a shipped model's name, or a loaded model.
+        classes: The candidates, if you know them. The answer is one of these, or `unknown`.
         sample_rate_hz, datatype: As for `read_pulses`.
 
     Returns:
@@ -107,4 +120,5 @@ def predict(
     >>> record["label"], round(record["center_hz"])
     ('CW', 100000)
     """
-    return TRACK.predict(data, model, {"sample_rate_hz": sample_rate_hz, "datatype": datatype})
+    loaded, reading = TRACK.load(model), {"sample_rate_hz": sample_rate_hz, "datatype": datatype}
+    return TRACK.predict(data, loaded, reading, classes=candidates(loaded, classes))

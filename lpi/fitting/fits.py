@@ -36,6 +36,10 @@ _RIVALS = {
 
 _PROPOSED = 0.004
 _MOST_PROPOSED = 5
+_SURE = 0.9
+_CHIRPS = ("LFM", "NLFM", "Stepped", *POLYPHASE, *POLYTIME)
+_CHIRP_LIKE = 0.1
+"""The network confuses what imitates a chirp. Unless it is sure, all the polyphase codes get a try."""
 _EXPLAINED = 0.015
 """A fit that misses less of the signal than this ends the search."""
 _ECHOED = 0.06
@@ -125,6 +129,8 @@ def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
     """Fits of the likeliest classes; if none will do, of all; and of the best one's close rivals."""
     record, likely = searched(x), sorted(proposals, key=lambda label: -proposals[label])
     tried = _with_kin({likely[0], *(k for k in likely[:_MOST_PROPOSED] if proposals[k] > _PROPOSED)})
+    if proposals[likely[0]] < _SURE and sum(proposals.get(k, 0) for k in _CHIRPS) > _CHIRP_LIKE:
+        tried |= {"LFM", *POLYPHASE}
     fits = _fits(x, record, tried)
     best = best_of(fits) if fits else None
     is_lost = len(x) > _LONG_RECORD and (best is None or best.evidence < _LOST * len(x))

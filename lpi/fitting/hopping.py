@@ -25,6 +25,8 @@ _SHORTEST_HOP = 4
 _MOST_HOPS = 512
 _MOST_STEPS = 128
 _FEWEST_STEPS = 6
+_UNEVEN = 0.22
+"""The share of their spacing by which evenly spaced tones may seem to stray, in RMS."""
 _FEWEST_COSTAS = 5
 _OVERSAMPLING = 3
 _CARRYING_HOPS = range(2, 11)
@@ -179,15 +181,14 @@ def unwrapped(tones: Float[np.ndarray, " hops"]) -> Float[np.ndarray, " hops"]:
     return (tones - lowest + 1e-9) % 1 + lowest - 1e-9
 
 
-def _pattern(tones: np.ndarray, step: float) -> str | None:
+def _pattern(tones: np.ndarray, ranks: np.ndarray) -> str | None:
     """Stepped or Costas, if the tones are evenly spaced and come in such an order."""
-    ranks, values = tone_ranks(tones, step), unwrapped(tones)
-    count = ranks.max() + 1
+    values, count = unwrapped(tones), ranks.max() + 1
     once = ranks[:count]
     if count < _FEWEST_COSTAS or len(set(once)) < count or np.any(ranks != np.resize(once, len(ranks))):
         return None
     line = np.polyfit(ranks, values, 1)
-    if np.std(values - np.polyval(line, ranks)) > 0.15 * line[0]:
+    if np.std(values - np.polyval(line, ranks)) > _UNEVEN * line[0]:
         return None
     if len(set(np.diff(once) % count)) == 1 and np.abs(np.diff(once)).min() == 1:
         return "Stepped" if count >= _FEWEST_STEPS else None
@@ -245,10 +246,10 @@ def _tone_codes(x: Samples, hops: Hops) -> list[Guess]:
     if count < _FEWEST_COSTAS:
         return found
     shape, peaks = _shape(x, hops, hops.levels.argmax(axis=1), shared=False), hops.peaks
-    pattern = _pattern(shape.tones, hops.step)
-    if pattern:
+    orders = [tone_ranks(shape.tones, hops.step), np.argsort(np.argsort(unwrapped(shape.tones)))]
+    if pattern := next(filter(None, (_pattern(shape.tones, ranks) for ranks in orders)), None):
         choices = 1.0 if pattern == "Stepped" else 5.0
-        return [*found, Guess(pattern, shape, _cost(x, shape, 2, choices), is_code_sure=True)]
+        return [*found, Guess(pattern, shape, _cost(x, shape, 2, choices))]
     is_unsure = peaks.min() < max(_FAINT_HOP * _noise(x, peaks.sum(), count), _FADED * np.median(peaks))
     if is_unsure and count <= 16:
         found.append(Guess("Costas", shape, _cost(x, shape, count, 1)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from lpi.detection import extent
 from lpi.fitting import hopping, propagation, residual, spectra, sweeps
+from lpi.fitting.choice import Choice
 from lpi.fitting.fits import Fit
 from lpi.fitting.keying import ANY_PHASE, shortest_period
 from lpi.fitting.polish import polish
@@ -17,14 +18,19 @@ from lpi.simulation.waveforms import POLYTIME
 _BAND_SHARE = 0.98
 _LEAST_EVIDENCE = 12.0
 """In nats. With less, the fit may have found noise, and gives no number."""
-_SURE_ENERGY = 60.0
+_SURE_ENERGY = 160.0
 """Over the noise. With less, the edges and all that follows from them are off by several percent."""
+_CRISP_SNR = 1.0
+"""Or this much in each sample shows them."""
 _TRUSTED_MISFIT = 0.1
 """A fit that misses more of the signal than this gives no number but `fit`."""
 _CONTINUOUS = 0.9
 """Above this mean cosine, the jumps of phase between hops are noise, which would widen the band."""
-_CARRIER_ALONE = ("CW", "BPSK", "QPSK", "MPSK")
-"""The classes whose centre does not depend on their edges."""
+_WITHOUT_EDGES = {
+    **dict.fromkeys(("CW", "BPSK", "QPSK", "MPSK"), ("center_hz",)),
+    **dict.fromkeys(("LFM", "BPSK/LFM"), ("chirp_rate_hz_per_s", "shape")),
+}
+"""The numbers that do not depend on a pulse's edges."""
 
 Numbers = dict[str, Any]
 """In samples and cycles per sample, under the names of the record's fields."""
@@ -129,8 +135,9 @@ def _fitted(prepared: Prepared, fit: Fit) -> tuple[slice, Numbers, float]:
         arrived = propagation.received(x, guess.shape)
     on, x = guess.shape.on(len(x)), x - np.complex64(arrived.offset)
     numbers = _by_class(guess, len(x))
-    if fit.residual.signal < _SURE_ENERGY * fit.residual.density:
-        numbers = {"center_hz": numbers["center_hz"]} if guess.label in _CARRIER_ALONE else {}
+    least = min(_SURE_ENERGY, _CRISP_SNR * fit.guess.shape.width)
+    if fit.residual.signal < least * fit.residual.density:
+        numbers = {name: numbers[name] for name in _WITHOUT_EDGES.get(guess.label, ())}
     noise = residual.noise_power(x, arrived.model, on)
     reached = np.flatnonzero(arrived.model)
     is_alone = len(reached) and reached[-1] - reached[0] < 1.3 * (on.stop - on.start)
@@ -155,11 +162,14 @@ def _decibels(ratio: float) -> float | None:
     return round(float(10 * np.log10(ratio)), 1) if ratio > 1e-4 else None
 
 
-def measure(pulse: Pulse, prepared: Prepared, fit: Fit | None) -> Measurements:
+def measure(pulse: Pulse, prepared: Prepared, choice: Choice) -> Measurements:
     """The numbers of the fitted waveform; or, with no good fit, those that the energy shows."""
+    fit = choice.fit
     is_found = fit is not None and fit.evidence > _LEAST_EVIDENCE
-    is_good = fit is not None and is_found and fit.residual.misfit < _TRUSTED_MISFIT
+    is_good = fit is not None and choice.known and is_found and fit.residual.misfit < _TRUSTED_MISFIT
     on, numbers, snr = _fitted(prepared, fit) if fit and is_good else _unfitted(prepared)
+    if choice.known and not is_good:  # The record is too weak or too distorted for any band to be right.
+        numbers = {}
     _, offset, rate_share, zero = prepared.cut
     rate_hz, width = pulse.sample_rate_hz * rate_share, on.stop - on.start
     band = numbers.get("bandwidth_hz")

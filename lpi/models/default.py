@@ -10,9 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from lpi.features import matched_filters
-from lpi.models.pulses import SHIPPED
 from lpi.models.svm import SvmRecogniser, TrainingSet
-from lpi.models.waveforms import Encoded, Waveforms
+from lpi.models.waveforms import SHIPPED, Encoded, Waveforms
 from lpi.records import Pulse
 from trisl_jax import losses
 from trisl_jax._host.batching import batched, in_chunks

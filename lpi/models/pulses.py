@@ -1,28 +1,28 @@
-"""What the recognisers of this track share."""
+"""What the recognisers of a user's own classes share."""
 
+import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from lpi.fitting.measurements import measure
+from lpi.models.waveforms import SHIPPED, Waveforms, pulse_records
 from lpi.records import Pulse, PulseRecord
-from trisl_jax.models.decisions import decision
+from trisl_jax.models import storage
 from trisl_jax.models.recogniser import Recogniser
 
-SHIPPED = Path(__file__).parents[1] / "shipped"
+
+@functools.cache
+def _shipped() -> Waveforms:
+    return Waveforms.restore(storage.read(SHIPPED / "waveforms"))
 
 
 class PulseRecogniser(Recogniser):
-    """Names a pulse from its samples, which may be complex or real."""
+    """Names a pulse from its samples, which may be complex or real.
+
+    Its labels are the user's words, so the shipped model finds the waveform to measure.
+    """
 
     EXAMPLE = ("samples",)
 
-    def describe(self, examples: Sequence[Pulse], **options: Any) -> list[PulseRecord]:
-        records: list[PulseRecord] = []
-        for pulse, chances, known in zip(examples, *self.recognise(examples), strict=True):
-            answer = decision(self.classes, chances, known)
-            numbers = measure(pulse, answer["label"])
-            records.append(
-                {**answer, "calibrated": self.calibrated, **numbers, "channel": pulse.channel}
-            )
-        return records
+    def describe(self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any) -> list[PulseRecord]:
+        decisions = self.recognise(examples).among(self.classes, classes)
+        return pulse_records(self, decisions, _shipped().examine(examples))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import flax.linen as nn
@@ -11,20 +12,23 @@ import numpy as np
 from jaxtyping import Array, Complex
 
 from lpi.features import framing, matched_filters
+from lpi.fitting.answers import Examined, examine
 from lpi.models.migrate import RETIRED_NETWORKS
-from lpi.models.pulses import PulseRecogniser
 from lpi.models.waveform_net import OwnWaveformNet, WaveformNet
-from lpi.records import Pulse
+from lpi.records import Pulse, PulseRecord
 from lpi.simulation.benchmark import SAMPLE_RATE_HZ, SAMPLES, kinds_of
+from lpi.simulation.waveforms import CLASSES
 from trisl_jax.draws import key_for
 from trisl_jax.models import fields
 from trisl_jax.models.calibration import fit_temperature
+from trisl_jax.models.decisions import Decisions, decision
 from trisl_jax.models.network import NetworkRecogniser, Task
-from trisl_jax.models.recogniser import Outputs, compiled
+from trisl_jax.models.recogniser import Outputs, Recogniser, compiled
 from trisl_jax.models.storage import Stored
 from trisl_jax.training.examples import Examples
 from trisl_jax.training.method import Source
 
+SHIPPED = Path(__file__).parents[1] / "shipped"
 CALIBRATION_PULSES = 4096
 
 _NOISE_ANSWERED = 0.003
@@ -40,20 +44,36 @@ class Encoded(NamedTuple):
     """The framed samples, on which matched filters work."""
 
 
-class Waveforms(PulseRecogniser, NetworkRecogniser):
+def pulse_records(model: Recogniser, decisions: Decisions, examined: Sequence[Examined]) -> list[PulseRecord]:
+    return [
+        {
+            **decision(model.classes, chances, known),
+            "calibrated": model.calibrated,
+            **own.measurements(),
+            "channel": own.pulse.channel,
+        }
+        for chances, known, own in zip(*decisions, examined, strict=True)
+    ]
+
+
+class Waveforms(NetworkRecogniser):
     """Its last logit stands for noise, and for signals that are no radar pulse.
 
     Attributes:
         temperature: The divisor of the logits.
         most_doubt: The probability of that last class from which the answer is `unknown`.
+        checks: Whether `predict` and `score` let fits to the samples settle the network's answer.
     """
 
     temperature: Array = fields.number(1.0)
     most_doubt: Array = fields.number(0.5)
+    checks: bool = fields.setting(bool, False)
 
+    EXAMPLE = ("samples",)
     SIMULATES = True
     EXTRA_CLASSES = 1
-    ENCODERS = ("waveform_net", *RETIRED_NETWORKS)
+    ENCODERS = ("waveform_net",)
+    RETIRED = tuple(RETIRED_NETWORKS)
 
     @classmethod
     def build(cls, classes: int, encoder: Any, **options: Any) -> nn.Module:
@@ -89,6 +109,29 @@ class Waveforms(PulseRecogniser, NetworkRecogniser):
     def run(self, examples: Sequence[Pulse]) -> Outputs:
         return self.encode_pulses(examples).outputs
 
+    def examine(self, examples: Sequence[Pulse], among: Sequence[str] = CLASSES) -> list[Examined]:
+        """Each pulse with the fits of the classes that the network proposes for it."""
+        return [
+            examine(pulse, dict(zip(self.classes, chances.tolist(), strict=True)), is_radar=known, among=among)
+            for pulse, chances, known in zip(examples, *self.run(examples).decisions(), strict=True)
+        ]
+
+    def _settled(self, examined: Sequence[Examined]) -> Decisions:
+        chances = [[own.choice.chances.get(name, 0.0) for name in self.classes] for own in examined]
+        return Decisions(np.array(chances), np.array([own.choice.known for own in examined]))
+
+    def recognise(self, examples: Sequence[Pulse]) -> Decisions:
+        if self.checks:
+            return self._settled(self.examine(examples, self.classes))
+        return super().recognise(examples)
+
+    def describe(self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any) -> list[PulseRecord]:
+        if self.checks:
+            examined = self.examine(examples, classes or self.classes)
+            return pulse_records(self, self._settled(examined), examined)
+        decisions = self.recognise(examples).among(self.classes, classes)
+        return pulse_records(self, decisions, self.examine(examples))
+
     @classmethod
     def check(cls, config: Mapping[str, Any]) -> None:
         super().check(config)
@@ -96,7 +139,7 @@ class Waveforms(PulseRecogniser, NetworkRecogniser):
 
     @classmethod
     def prepare(cls, config: dict[str, Any], data: Examples, start: Stored | None) -> Task:
-        model = cls.untrained(config, tuple(config["data"]["classes"]))
+        model = cls.untrained(config, tuple(config["data"]["classes"]), checks=True)
         task = model.task(config, lambda step: {}, start, data="", simulated=False)
         source = task.trainer.method.sources["benchmark"]
         return task._replace(

@@ -8,6 +8,9 @@ from jaxtyping import Bool, Float
 
 UNKNOWN = "unknown"
 
+_RULED_OUT = 0.01
+_TINY = 1e-30
+
 
 class Decision(TypedDict):
     """The fields that every answer has, on both tracks."""
@@ -29,6 +32,14 @@ class Decisions(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Decisions"]) -> "Decisions":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def among(self, classes: Sequence[str], candidates: Sequence[str] | None) -> "Decisions":
+        """With no chance left to other classes; unknown where those had nearly all of it."""
+        if candidates is None:
+            return self
+        kept = (self.probabilities + _TINY) * np.isin(classes, candidates)
+        share = kept.sum(axis=-1) / (self.probabilities.sum(axis=-1) + _TINY)
+        return Decisions(kept / share[:, None], self.known & (share > _RULED_OUT))
 
 
 def decision(

@@ -76,6 +76,8 @@ class NetworkRecogniser(Recogniser):
 
     ENCODERS: ClassVar[tuple[str, ...]]
     """The library's own choices of `config.network.encoder`. The first is the usual one."""
+    RETIRED: ClassVar[tuple[str, ...]] = ()
+    """Those that saved models may name, but that can no longer be trained."""
     EXTRA_CLASSES: ClassVar[int] = 0
     """How many logits follow those of the classes."""
 
@@ -96,7 +98,7 @@ class NetworkRecogniser(Recogniser):
     @classmethod
     def derive(cls, config: Mapping[str, Any], classes: int, encoder: Any) -> dict[str, Any]:
         options = {"encoder": cls.ENCODERS[0], **config["network"]}
-        if options["encoder"] not in cls.ENCODERS:
+        if options["encoder"] not in cls.ENCODERS + cls.RETIRED:
             if encoder is None:
                 raise UserError(
                     f"This model was trained with an encoder of your own, {options['encoder']}, "
@@ -122,7 +124,7 @@ class NetworkRecogniser(Recogniser):
     @property
     def own_encoder(self) -> str | None:
         named = self.config["network"].get("encoder", self.ENCODERS[0])
-        return None if named in self.ENCODERS else named
+        return None if named in self.ENCODERS + self.RETIRED else named
 
     def _wanted_shapes(self) -> dict[str, tuple[int, ...]]:
         x = self.input_shape()

@@ -1,0 +1,29 @@
+"""From a pulse and the network's proposals to its class and its numbers."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from lpi.fitting.choice import Choice, choose
+from lpi.fitting.fits import fit_classes
+from lpi.fitting.measurements import measure
+from lpi.fitting.preparation import Prepared, prepare
+from lpi.records import Measurements, Pulse
+
+
+class Examined(NamedTuple):
+    pulse: Pulse
+    prepared: Prepared
+    choice: Choice
+
+    def measurements(self) -> Measurements:
+        return measure(self.pulse, self.prepared, self.choice)
+
+
+def examine(pulse: Pulse, proposals: Mapping[str, float], *, is_radar: bool, among: Collection[str]) -> Examined:
+    """`proposals` are the network's probabilities, and `among` the classes that may be the answer."""
+    prepared, own = prepare(pulse.iq), {label: proposals.get(label, 0.0) + 1e-30 for label in among}
+    total = sum(own.values())
+    wanted = {**proposals, **{label: chance / total for label, chance in own.items() if total < 0.999}}
+    fits = fit_classes(prepared.x, wanted) if prepared.x.any() else []
+    doubt = max(1 - sum(proposals.values()), 0)
+    return Examined(pulse, prepared, choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x)))
