@@ -30,7 +30,7 @@ class Sent(NamedTuple):
     """Under the names of the record's fields."""
 
 
-def _from_frequency(f: np.ndarray) -> np.ndarray:
+def from_frequency(f: np.ndarray) -> np.ndarray:
     return np.exp(2j * np.pi * (np.cumsum(f) - f / 2))
 
 
@@ -102,10 +102,14 @@ def _band_of(x: np.ndarray, near: float) -> dict[str, float]:
     return {"center_hz": (low + high) / 2, "bandwidth_hz": high - low}
 
 
-def varied(rng: Random, name: str) -> Sent:
-    """A pulse in the ranges of the varied nine and the nineteen, for a record of 1,200 samples."""
-    n, carrier, band = round(rng.uniform(840, 1200)), rng.uniform(0.05, 0.2), rng.uniform(0.1, 0.25)
-    u, apart, close = (np.arange(n) + 0.5) / n, rng.uniform(0.03, 0.075), rng.uniform(0.01, 0.03)
+def varied(rng: Random, name: str, *, longer: float = 1.0, narrower: float = 1.0) -> Sent:
+    """A pulse in the ranges of the varied nine and the nineteen, for a record of 1,200 samples.
+
+    It may be so many times longer, with sweeps and tones so many times narrower.
+    """
+    n, carrier = round(longer * rng.uniform(840, 1200)), rng.uniform(0.05, 0.2)
+    band, apart, close = rng.uniform([0.1, 0.03, 0.01], [0.25, 0.075, 0.03]) / narrower
+    u = (np.arange(n) + 0.5) / n
     code, f, numbers = np.ones(1), np.full(n, carrier), {"center_hz": carrier, "bandwidth_hz": 1 / n}
     tones = {
         "2FSK": apart * rng.permutation(np.arange(rng.choice([5, 7, 11, 13])) % 2),
@@ -133,28 +137,28 @@ def varied(rng: Random, name: str) -> Sent:
         f = f + band * u ** (2 if name == "NLFM" else 1)
         numbers |= {"center_hz": carrier + band / 2, "bandwidth_hz": band}
         numbers |= {} if name == "NLFM" else {"chirp_rate_hz_per_s": band / n, "period_s": n}
-    x = _from_frequency(f) * _held(code, n)
+    x = from_frequency(f) * _held(code, n)
     if is_hopped or name == "NLFM":
         numbers |= _band_of(x, (f.min() + f.max()) / 2)
     return Sent(x, (name,), numbers)
 
 
-def _log_uniform(rng: Random, low: float, high: float) -> float:
+def log_uniform(rng: Random, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def _sent_code(rng: Random, code: np.ndarray, labels: tuple[str, ...], times: int = 1) -> Sent:
     """With 3 to 40 samples a chip, a whole number of them or not, on any carrier."""
-    per_chip = max(_log_uniform(rng, 3, 40), 40 / (len(code) * times))
+    per_chip = max(log_uniform(rng, 3, 40), 40 / (len(code) * times))
     per_chip = round(per_chip) if rng.random() < 0.5 else per_chip
     n, carrier = round(per_chip * len(code) * times), rng.uniform(-0.5, 0.5) * (1 - 1.5 / per_chip)
-    x = _held(np.tile(code, times), n) * _from_frequency(np.full(n, carrier))
+    x = _held(np.tile(code, times), n) * from_frequency(np.full(n, carrier))
     return Sent(x, labels, _code_numbers(len(code), n / times, carrier))
 
 
 def long_polyphase(rng: Random, mirrored: bool = False) -> Sent:
-    name, order = str(rng.choice(POLYPHASE)), round(_log_uniform(rng, 3, 20))
-    chips = round(_log_uniform(rng, 9, 400)) if name in ("P3", "P4") else order**2
+    name, order = str(rng.choice(POLYPHASE)), round(log_uniform(rng, 3, 20))
+    chips = round(log_uniform(rng, 9, 400)) if name in ("P3", "P4") else order**2
     code, either = polyphase(name, chips), mirrored and name in ("P1", "P2")
     sent = _sent_code(rng, code.conj() if mirrored else code, ("P1", "P2") if either else (name,), rng.integers(1, 9))
     return sent._replace(numbers=sent.numbers | ({} if either else {"mirrored": mirrored}))
@@ -171,44 +175,44 @@ def binary_code(rng: Random) -> Sent:
 
 
 def many_phases(rng: Random) -> Sent:
-    chips = round(_log_uniform(rng, 12, 200))
+    chips = round(log_uniform(rng, 12, 200))
     return _sent_code(rng, _psk(rng, chips, rng.choice([8, 8, 16, 360])), ("MPSK",))
 
 
 def long_polytime(rng: Random) -> Sent:
     name = str(rng.choice(POLYTIME))
-    size = rng.integers(4, 11) if name < "T3" else _log_uniform(rng, 10, 100)
-    n = round((size**2 if name < "T3" else size) * _log_uniform(rng, 6, 60))
+    size = rng.integers(4, 11) if name < "T3" else log_uniform(rng, 10, 100)
+    n = round((size**2 if name < "T3" else size) * log_uniform(rng, 6, 60))
     carrier = rng.uniform(-0.3, 0.3)
-    x = polytime(name, n, size, rng.integers(2, 5)) * _from_frequency(np.full(n, carrier))
+    x = polytime(name, n, size, rng.integers(2, 5)) * from_frequency(np.full(n, carrier))
     return Sent(x, (name,), {"center_hz": carrier, "period_s": n})
 
 
 def repeated_sweep(rng: Random) -> Sent:
-    shape, periods = str(rng.choice(["up", "down", "triangle"])), _log_uniform(rng, 1, 100)
+    shape, periods = str(rng.choice(["up", "down", "triangle"])), log_uniform(rng, 1, 100)
     periods = round(periods) if periods < 2 or rng.random() < 0.6 else periods
-    band, period = _log_uniform(rng, 0.05, 0.7), _log_uniform(rng, 100, 1000)
+    band, period = log_uniform(rng, 0.05, 0.7), log_uniform(rng, 100, 1000)
     period = max(period, 30 / band)
     centre, u = rng.uniform(-0.5, 0.5) * (0.95 - band), np.arange(round(periods * period)) / period % 1
     law = {"up": u, "down": 1 - u, "triangle": 1 - abs(2 * u - 1)}[shape]
     rate = band / period * {"up": 1, "down": -1, "triangle": 2}[shape]
     numbers = {"center_hz": centre, "bandwidth_hz": band, "chirp_rate_hz_per_s": rate}
-    x = _from_frequency(centre + band * (law - 0.5))
+    x = from_frequency(centre + band * (law - 0.5))
     return Sent(x, ("LFM",), numbers | {"period_s": period, "shape": shape})
 
 
 def tone_code(rng: Random) -> Sent:
     """2FSK or Stepped, with tones from one hop's bandwidth apart, and with or without steady phase."""
-    name, per_hop = str(rng.choice(["2FSK", "Stepped"])), round(_log_uniform(rng, 10, 200))
+    name, per_hop = str(rng.choice(["2FSK", "Stepped"])), round(log_uniform(rng, 10, 200))
     if name == "2FSK":
         order = rng.permutation(np.arange(rng.integers(6, 64)) % 2)
     else:
         order = np.arange(rng.integers(6, min(33, 0.7 * per_hop + 1)))[:: rng.choice([-1, 1])]
-    spacing = _log_uniform(rng, 1 / per_hop, max(min(0.7 / order.max(), 0.3), 1 / per_hop))
+    spacing = log_uniform(rng, 1 / per_hop, max(min(0.7 / order.max(), 0.3), 1 / per_hop))
     span = spacing * order.max()
     tones = rng.uniform(-0.5, 0.5) * (0.9 - span) + spacing * order - span / 2
     phases = rng.random(len(tones)) * (rng.random() < 0.5)
-    x = _from_frequency(np.repeat(tones, per_hop)) * np.repeat(np.exp(2j * np.pi * phases), per_hop)
+    x = from_frequency(np.repeat(tones, per_hop)) * np.repeat(np.exp(2j * np.pi * phases), per_hop)
     return Sent(x, (name,), {"center_hz": _band_of(x, np.mean([tones.min(), tones.max()]))["center_hz"]})
 
 
@@ -223,16 +227,16 @@ WIDER: dict[str, Callable[[Random], Sent]] = {
 }
 
 
-def _noise(rng: Random, n: int, band: float = 1.0) -> np.ndarray:
+def noise(rng: Random, n: int, band: float = 1.0) -> np.ndarray:
     """Of unit power, in that share of the band about 0 Hz."""
     bins = (rng.normal(size=n) + 1j * rng.normal(size=n)) * (abs(np.fft.fftfreq(n)) <= max(band / 2, 1.5 / n))
     return np.fft.ifft(bins) * n / np.linalg.norm(bins)
 
 
 def stranger(rng: Random, kind: str) -> Sent:
-    n = round(_log_uniform(rng, 500, 4000))
-    t, band = np.arange(n), _log_uniform(rng, 0.03, 0.4)
-    slow = _noise(rng, n, band / 5).real * 2**0.5 if rng.random() < 0.5 else np.sin(np.pi * band / 3 * t) * 1.4
+    n = round(log_uniform(rng, 500, 4000))
+    t, band = np.arange(n), log_uniform(rng, 0.03, 0.4)
+    slow = noise(rng, n, band / 5).real * 2**0.5 if rng.random() < 0.5 else np.sin(np.pi * band / 3 * t) * 1.4
     symbols = max(round(n * band / 2), 24)
     grid = (rng.integers(4, size=symbols) - 1.5) + 1j * (rng.integers(4, size=symbols) - 1.5)
     rings = rng.choice([1, 2.6], symbols, p=[0.3, 0.7]) * np.exp(2j * np.pi * rng.integers(12, size=symbols) / 12)
@@ -240,21 +244,21 @@ def stranger(rng: Random, kind: str) -> Sent:
     blocks = np.fft.ifft(carriers)
     makers = {
         "AM": lambda: 1 + rng.uniform(0.35, 0.6) * slow,
-        "FM": lambda: _from_frequency(band / 3 * slow),
+        "FM": lambda: from_frequency(band / 3 * slow),
         "OFDM": lambda: np.hstack([blocks[:, -16:], blocks]).ravel()[:n],
         "QAM": lambda: _held(grid, n),
-        "impulses": lambda: _noise(rng, n) * np.isin(t, rng.integers(n, size=rng.integers(3, 20))),
-        "harmonics": lambda: sum(_from_frequency(k * band / 4 * (1 + 0.3 * t / n)) / k**0.5 for k in (1, 2, 3)),
-        "suppressed carrier": lambda: _noise(rng, n, band).real,
+        "impulses": lambda: noise(rng, n) * np.isin(t, rng.integers(n, size=rng.integers(3, 20))),
+        "harmonics": lambda: sum(from_frequency(k * band / 4 * (1 + 0.3 * t / n)) / k**0.5 for k in (1, 2, 3)),
+        "suppressed carrier": lambda: noise(rng, n, band).real,
         "phase noise": lambda: np.exp(1j * np.cumsum(rng.normal(size=n)) * band**0.5),
         "APSK": lambda: _held(rings, n),
         "4ASK": lambda: _held(rng.integers(1, 5, symbols), n),
         "crossing chirps": lambda: np.cos(np.pi * band * (t - n * rng.uniform(0.3, 0.7)) ** 2 / n),
-        "random hops": lambda: _from_frequency(_held(rng.uniform(-1, 1, rng.integers(10, 25)), n) * max(band, 0.15)),
+        "random hops": lambda: from_frequency(_held(rng.uniform(-1, 1, rng.integers(10, 25)), n) * max(band, 0.15)),
         "ringing": lambda: np.exp(-(t % (n / rng.integers(4, 12))) / n * 40),
-        "chaotic FM": lambda: _from_frequency(band * _held(np.cos(rng.random() * 2.0 ** np.arange(2, 42)), n)),
+        "chaotic FM": lambda: from_frequency(band * _held(np.cos(rng.random() * 2.0 ** np.arange(2, 42)), n)),
     }
-    x = makers[kind]() * _from_frequency(np.full(n, rng.uniform(-0.2, 0.2)))
+    x = makers[kind]() * from_frequency(np.full(n, rng.uniform(-0.2, 0.2)))
     return Sent(x / np.sqrt(np.mean(abs(x) ** 2)), ("unknown",), {})
 
 
@@ -272,8 +276,11 @@ def received(
     start, x = rng.integers(samples - n + 1), np.zeros(2 * samples, complex)
     x[start : start + n] = sent.x * np.exp(2j * np.pi * rng.random())
     if echoes:
-        gains = _noise(rng, 64)[:5] * 10 ** -rng.random(5)
+        gains = noise(rng, 64)[:5] * 10 ** -rng.random(5)
         x = x + sum(g * np.roll(x, rng.integers(1, n // 10)) for g in gains)
         x *= n**0.5 / np.linalg.norm(x[:samples])
-    around = _from_frequency(np.full(samples, sent.numbers.get("center_hz", 0) * (noise_band < 1)))
-    return x[:samples] + _noise(rng, samples, noise_band) * around * 10 ** (-snr_db / 20)
+    around = from_frequency(np.full(samples, sent.numbers.get("center_hz", 0) * (noise_band < 1)))
+    return x[:samples] + noise(rng, samples, noise_band) * around * 10 ** (-snr_db / 20)
+
+
+_from_frequency = from_frequency  # TEMP

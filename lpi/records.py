@@ -1,6 +1,6 @@
 """What a reader returns and a recogniser takes, and what `predict` gives back."""
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from jaxtyping import Inexact
@@ -9,6 +9,32 @@ from trisl_jax.models.decisions import Decision
 
 MIN_SAMPLES = 32
 MAX_SAMPLES = 2**17
+
+
+class Sweep(NamedTuple):
+    """A linear sweep that is too slow for an excerpt to show, as read off a spectrogram."""
+
+    centre: float
+    band: float
+    rate: float
+    period: float
+    shape: str
+
+    def at_rate(self, sample_rate_hz: float, tuned_hz: float) -> "Sweep":
+        """From samples and cycles per sample to seconds and hertz."""
+        centre_hz, band_hz = tuned_hz + self.centre * sample_rate_hz, self.band * sample_rate_hz
+        rate, period_s = self.rate * sample_rate_hz**2, self.period / sample_rate_hz
+        return Sweep(*map(float, (centre_hz, band_hz, rate, period_s)), self.shape)
+
+
+class Whole(NamedTuple):
+    """What the detector knows of a long signal, of which a `Pulse` may hold only an excerpt."""
+
+    start_s: float
+    width_s: float
+    is_open: bool
+    """Whether it was on when the recording began, or still on when it ended."""
+    sweep: Sweep | None
 
 
 class Pulse(NamedTuple):
@@ -20,7 +46,7 @@ class Pulse(NamedTuple):
     label: str = ""
     """The class, or "" if unlabelled."""
     offset: int = 0
-    """Where `iq` starts in its recording, in samples."""
+    """Where `iq` starts in its recording, in samples at its own rate."""
     tuned_hz: float = 0.0
     """The radio frequency that lies at 0 Hz in `iq`."""
     channel: int = 0
@@ -28,6 +54,13 @@ class Pulse(NamedTuple):
     """Pulses that share a non-empty name never straddle the validation split."""
     snr_db: float | None = None
     """The SNR that a labelled data set states."""
+    noise_share: float = 1.0
+    """How much of its recording's noise is left, if it was cut out in frequency."""
+    decimation: int = 1
+    """How many times higher its recording's rate is."""
+    whole: Whole | None = None
+    is_row: bool = False
+    """Whether it is one of a batch, for each row of which there is one record."""
 
     def excerpt(self) -> "Pulse":
         """A copy, which keeps no file's worth of samples alive."""
@@ -55,6 +88,7 @@ class Measurements(TypedDict):
     snr_db: float | None
     in_band_snr_db: float | None
     fit: float | None
+    continuous: bool
 
 
 class PulseRecord(Decision, Measurements):
@@ -62,3 +96,5 @@ class PulseRecord(Decision, Measurements):
 
     calibrated: bool
     channel: int
+    overlapping: NotRequired[list["PulseRecord"]]
+    """In a row of a batch, a weaker pulse on top of this one."""

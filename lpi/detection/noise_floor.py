@@ -1,10 +1,14 @@
 """The noise under a recording: a steady colour over frequency times a level that drifts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # Its submodules load on first use.
-from jaxtyping import Float, Inexact
+from jaxtyping import Float
+
+from lpi.detection.boxes import Box
+from lpi.detection.extent import Samples
 
 FRAME = 64
 HOP = FRAME // 2
@@ -14,6 +18,10 @@ _STEADY_SAMPLES = 4096
 _COLOUR_BINS = 15
 _LEVEL_FRAMES = 513
 _STOPBAND = 1e-3
+_STRETCH = 16
+_LOUD_STRETCH = 3.0
+_USUAL_PEAK = 2.8
+"""Of noise, over 128 frames that are each the mean of three."""
 _LEAST_NOISE = 1e-9
 
 
@@ -24,35 +32,54 @@ class Floor(NamedTuple):
     """Power over the noise's mean power, so 1 on average in noise."""
     excess: Float[np.ndarray, " frames"]
     """How far the passband's amplitude is above the noise's, in standard deviations."""
-    power: Float[np.ndarray, " frames"]
-    """The noise's power in one sample, without narrowband interferers."""
-    independent: float
-    """What a sample is worth beside one of complex white noise: at most 1."""
+    smooth: Float[np.ndarray, " bins"]
+    """The noise's spectrum without any narrow interferer."""
+    colour: Float[np.ndarray, " bins"]
+    level: Float[np.ndarray, " frames"]
+    """Their product is the noise's power in a bin."""
+
+    def noise(self, start: int, stop: int, bins: int) -> Float[np.ndarray, " bins"]:
+        """The noise's spectrum between two samples, in so many bins."""
+        level = self.level[min(max((start + stop) // (2 * HOP), 0), len(self.level) - 1)]
+        colour = np.interp(np.arange(bins) / bins, np.arange(FRAME) / FRAME, self.colour, period=1)
+        return (level * (colour if bins > 1 else self.colour.mean(keepdims=True))).astype(np.float32)
+
+    def under(self, signals: Sequence[Box]) -> "Floor":
+        """With the peaks that steady signals reach counted as noise."""
+        if not signals:
+            return self
+        offsets = [(np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5 for box in signals]
+        near = [np.abs(f) < (box.high - box.low) / 2 + 0.1 for f, box in zip(offsets, signals, strict=True)]
+        held = scipy.ndimage.uniform_filter1d(self.whitened[:4096], 3, axis=0)
+        peaks = np.quantile(scipy.ndimage.maximum_filter1d(held, 128, axis=0), 0.3, axis=0) / _USUAL_PEAK
+        lift = np.where(np.any(near, axis=0), np.maximum(peaks, 1), 1).astype(np.float32)
+        return self._replace(whitened=self.whitened / lift, excess=0 * self.excess, colour=self.colour * lift)
 
 
-def spectrogram(
-    x: Inexact[np.ndarray, " samples"], frame: int = FRAME
-) -> Float[np.ndarray, "frames bins"]:
+def spectrogram(x: Samples, frame: int = FRAME) -> Float[np.ndarray, "... frames bins"]:
     """Power in half-overlapping Hann frames. White noise gives its variance in every bin."""
     window = np.sin(np.pi * np.arange(frame, dtype=np.float32) / frame) ** 2
-    frames = np.lib.stride_tricks.sliding_window_view(x, frame)[:: frame // 2]
-    transform = scipy.fft.fft if np.iscomplexobj(x) else scipy.fft.rfft
-    return np.abs(transform(frames * (window / np.linalg.norm(window)))) ** 2
+    frames = np.lib.stride_tricks.sliding_window_view(x, frame, axis=-1)[..., :: frame // 2, :]
+    return np.abs(scipy.fft.fft(frames * (window / np.linalg.norm(window)), overwrite_x=True)) ** 2
 
 
-def measure_floor(x: Inexact[np.ndarray, " samples"]) -> Floor:
+def _between_pulses(power: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " bins"]:
+    """The mean of each bin over the stretches in which it is quiet."""
+    means = power[: len(power) // _STRETCH * _STRETCH].reshape(-1, _STRETCH, FRAME).mean(axis=1)
+    is_quiet = means < _LOUD_STRETCH * np.quantile(means[:: len(means) // 512 + 1], 0.1, axis=0)
+    return np.sum(means * is_quiet, axis=0) / np.maximum(is_quiet.sum(axis=0), 1)
+
+
+def measure_floor(x: Samples) -> Floor:
     """Estimates the noise from the recording itself, pulses and all. Its peak must be near 1."""
-    is_complex = np.iscomplexobj(x)
     power = spectrogram(np.pad(x, (0, max(FRAME - len(x), 0))))
-    if not is_complex:
-        # The two end bins are not exponential, and their neighbours see what they see.
-        power = power[:, 1:-1]
     power += _LEAST_NOISE
-
-    smooth = scipy.ndimage.median_filter(
-        _mean_from_quantile(power, 0.3), _COLOUR_BINS, mode="wrap" if is_complex else "mirror"
-    )
-    steady = _mean_from_quantile(power, 0.1) if len(x) >= _STEADY_SAMPLES else smooth
+    usual = _mean_from_quantile(power[:: len(power) // 4096 + 1], 0.3)
+    if len(x) >= 4 * _STEADY_SAMPLES:
+        between = _between_pulses(power)
+        usual = np.minimum(usual, between * np.median(usual / between))
+    smooth = scipy.ndimage.median_filter(usual, _COLOUR_BINS, mode="wrap")
+    steady = usual if len(x) >= 4 * _STEADY_SAMPLES else smooth
     # A deep stopband holds only leakage, whose bins rise and fall together.
     stopband = _STOPBAND * np.quantile(smooth, 0.9)
     passband = smooth > stopband
@@ -64,8 +91,9 @@ def measure_floor(x: Inexact[np.ndarray, " samples"]) -> Floor:
     return Floor(
         whitened=power / (colour + headroom) / level[:, None],
         excess=_excess(relative.mean(axis=1) / level, bins=passband.sum()),
-        power=level * smooth.mean(),
-        independent=smooth.mean() ** 2 / np.mean(smooth**2) * (1 if is_complex else 0.5),
+        smooth=smooth,
+        colour=colour + headroom,
+        level=level,
     )
 
 

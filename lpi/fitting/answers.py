@@ -1,10 +1,10 @@
 """From a pulse and the network's proposals to its class and its numbers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from lpi.fitting.choice import Choice, choose
-from lpi.fitting.fits import fit_classes
+from lpi.fitting.fits import Fit, fit_classes
 from lpi.fitting.measurements import measure
 from lpi.fitting.preparation import Prepared, prepare
 from lpi.records import Measurements, Pulse
@@ -13,6 +13,7 @@ from lpi.records import Measurements, Pulse
 class Examined(NamedTuple):
     pulse: Pulse
     prepared: Prepared
+    fits: Sequence[Fit]
     choice: Choice
 
     def measurements(self) -> Measurements:
@@ -26,4 +27,4 @@ def examine(pulse: Pulse, proposals: Mapping[str, float], *, is_radar: bool, amo
     wanted = {**proposals, **{label: chance / total for label, chance in own.items() if total < 0.999}}
     fits = fit_classes(prepared.x, wanted) if prepared.x.any() else []
     doubt = max(1 - sum(proposals.values()), 0)
-    return Examined(pulse, prepared, choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x)))
+    return Examined(pulse, prepared, fits, choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x)))

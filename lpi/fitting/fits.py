@@ -43,6 +43,8 @@ _CHIRP_LIKE = 0.1
 _EXPLAINED = 0.015
 """A fit that misses less of the signal than this ends the search."""
 _ECHOED = 0.06
+_STRONG = 300.0
+"""In nats. In a weaker signal, a wrong fit may miss nothing that shows."""
 _CLEAREST = 1200.0
 """No real transmitter follows its formula closely enough for an energy of more nats to count."""
 _LONG_RECORD = 1500
@@ -65,6 +67,12 @@ class Fit(NamedTuple):
     def evidence(self) -> float:
         """The log-likelihood ratio against noise alone, less the cost of stating the fit."""
         return self.residual.signal / self.residual.density - self.cost
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether it explains a strong signal, and needs no echoes for that."""
+        is_whole = self.residual.misfit < _EXPLAINED and self.arrived.echoed < _ECHOED
+        return is_whole and self.evidence > _STRONG + self.cost
 
 
 def held_against(x: Samples, on: slice, guess: Guess) -> Fit:
@@ -116,26 +124,32 @@ def _without_echoes(x: Samples, record: Record, fit: Fit) -> list[Fit]:
     return found[1:]
 
 
-def _fits(x: Samples, record: Record, labels: set[str]) -> list[Fit]:
+def _fits(x: Samples, record: Record, labels: set[str], earlier: Sequence[Fit] = ()) -> list[Fit]:
     guesses = _guesses(record, labels)
     if "CW" in labels and record.x is not x:  # What looked like an offset may be the signal.
         guesses += sweeps.steady(record._replace(x=x))
     found = [held_against(x, record.on, guess) for guess in guesses]
-    order = np.argsort(-scores(found)) if found else []
+    if not found or best_of([*found, *earlier]).is_clean:
+        return found
+    order = np.argsort(-scores(found))
     return [*found, *(fit for k in order[:2] for fit in _without_echoes(x, record, found[k]))]
 
 
 def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
     """Fits of the likeliest classes; if none will do, of all; and of the best one's close rivals."""
     record, likely = searched(x), sorted(proposals, key=lambda label: -proposals[label])
-    tried = _with_kin({likely[0], *(k for k in likely[:_MOST_PROPOSED] if proposals[k] > _PROPOSED)})
-    if proposals[likely[0]] < _SURE and sum(proposals.get(k, 0) for k in _CHIRPS) > _CHIRP_LIKE:
-        tried |= {"LFM", *POLYPHASE}
+    tried = _with_kin({likely[0]})
     fits = _fits(x, record, tried)
+    if not (fits and best_of(fits).is_clean and proposals[likely[0]] > _SURE):
+        more = {label for label in likely[:_MOST_PROPOSED] if proposals[label] > _PROPOSED}
+        if proposals[likely[0]] < _SURE and sum(proposals.get(k, 0) for k in _CHIRPS) > _CHIRP_LIKE:
+            more |= {"LFM", *POLYPHASE}
+        fits += _fits(x, record, _with_kin(more) - tried, fits)
+        tried |= _with_kin(more)
     best = best_of(fits) if fits else None
     is_lost = len(x) > _LONG_RECORD and (best is None or best.evidence < _LOST * len(x))
     if best is None or is_lost or best.residual.misfit > _EXPLAINED:
-        fits += _fits(x, record, set(CLASSES) - tried)
+        fits += _fits(x, record, set(CLASSES) - tried, fits)
         tried = set(CLASSES)
     if not fits:
         return fits
@@ -144,8 +158,8 @@ def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
     moved = abs(own.start - record.on.start) + abs(own.stop - record.on.stop)
     if guess.label != likely[0] and record.slack / 2 > _SAME_EDGES * len(x) < moved < 0.4 * len(x):
         # Even the wrong class finds the edges better than the energy does.
-        fits += _fits(x, record._replace(on=own, slack=2 * _SAME_EDGES * len(x)), {likely[0]})
-    fits += _fits(x, record, _with_kin(set(_RIVALS.get(guess.label, ()))) - tried)
+        fits += _fits(x, record._replace(on=own, slack=2 * _SAME_EDGES * len(x)), {likely[0]}, fits)
+    fits += _fits(x, record, _with_kin(set(_RIVALS.get(guess.label, ()))) - tried, fits)
     if guess.label in ("QPSK", "MPSK"):  # Its phases may follow a formula.
         fits += [held_against(x, record.on, g) for g in formula_codes.on_clock(record, guess.shape)]
     return fits

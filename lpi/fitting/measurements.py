@@ -12,7 +12,7 @@ from lpi.fitting.keying import ANY_PHASE, shortest_period
 from lpi.fitting.polish import polish
 from lpi.fitting.preparation import Prepared, searched
 from lpi.fitting.shapes import TABLE, Guess, Shape, render
-from lpi.records import Measurements, Pulse
+from lpi.records import Measurements, Pulse, Whole
 from lpi.simulation.waveforms import POLYTIME
 
 _BAND_SHARE = 0.98
@@ -26,11 +26,8 @@ _TRUSTED_MISFIT = 0.1
 """A fit that misses more of the signal than this gives no number but `fit`."""
 _CONTINUOUS = 0.9
 """Above this mean cosine, the jumps of phase between hops are noise, which would widen the band."""
-_WITHOUT_EDGES = {
-    **dict.fromkeys(("CW", "BPSK", "QPSK", "MPSK"), ("center_hz",)),
-    **dict.fromkeys(("LFM", "BPSK/LFM"), ("chirp_rate_hz_per_s", "shape")),
-}
-"""The numbers that do not depend on a pulse's edges."""
+_WITHOUT_EDGES = ("chirp_rate_hz_per_s", "shape")
+"""What a linear sweep shows, whatever its edges."""
 
 Numbers = dict[str, Any]
 """In samples and cycles per sample, under the names of the record's fields."""
@@ -137,7 +134,8 @@ def _fitted(prepared: Prepared, fit: Fit) -> tuple[slice, Numbers, float]:
     numbers = _by_class(guess, len(x))
     least = min(_SURE_ENERGY, _CRISP_SNR * fit.guess.shape.width)
     if fit.residual.signal < least * fit.residual.density:
-        numbers = {name: numbers[name] for name in _WITHOUT_EDGES.get(guess.label, ())}
+        kept = ("center_hz", *_WITHOUT_EDGES * (guess.label in ("LFM", "BPSK/LFM")))
+        numbers = {name: numbers[name] for name in kept}
     noise = residual.noise_power(x, arrived.model, on)
     reached = np.flatnonzero(arrived.model)
     is_alone = len(reached) and reached[-1] - reached[0] < 1.3 * (on.stop - on.start)
@@ -162,25 +160,40 @@ def _decibels(ratio: float) -> float | None:
     return round(float(10 * np.log10(ratio)), 1) if ratio > 1e-4 else None
 
 
+def _of_the_whole(found: Any, whole: Whole, choice: Choice) -> Measurements:
+    """An excerpt's numbers, with those that only all of the signal shows."""
+    found = found | {"start_s": whole.start_s, "width_s": whole.width_s}
+    label = choice.fit.guess.label if choice.fit else None
+    if whole.sweep:
+        names = ("center_hz", "bandwidth_hz", "chirp_rate_hz_per_s", "period_s", "shape")
+        found |= dict(zip(names, whole.sweep, strict=True))
+    elif label == "CW" and found["bandwidth_hz"]:
+        found["bandwidth_hz"] = 1 / whole.width_s
+    is_once = (found["period_s"] or 0) > 0.9 * whole.width_s
+    return found | {"continuous": whole.is_open and not is_once}
+
+
 def measure(pulse: Pulse, prepared: Prepared, choice: Choice) -> Measurements:
     """The numbers of the fitted waveform; or, with no good fit, those that the energy shows."""
     fit = choice.fit
     is_found = fit is not None and fit.evidence > _LEAST_EVIDENCE
     is_good = fit is not None and choice.known and is_found and fit.residual.misfit < _TRUSTED_MISFIT
     on, numbers, snr = _fitted(prepared, fit) if fit and is_good else _unfitted(prepared)
-    if choice.known and not is_good:  # The record is too weak or too distorted for any band to be right.
-        numbers = {}
+    if choice.known and not is_good:  # The record is too weak or too distorted for its band to be right.
+        numbers = {"center_hz": numbers.get("center_hz") }
     _, offset, rate_share, zero = prepared.cut
     rate_hz, width = pulse.sample_rate_hz * rate_share, on.stop - on.start
-    band = numbers.get("bandwidth_hz")
+    band, snr = numbers.get("bandwidth_hz"), snr * pulse.noise_share
     found: Any = dict.fromkeys(Measurements.__annotations__) | numbers | {"width_s": width}
     for name, exponent in _POWERS_OF_TIME.items():
         if found[name] is not None:
             zero_hz = pulse.tuned_hz + zero * pulse.sample_rate_hz if name in ("center_hz", "tones_hz") else 0
             found[name] = np.asarray(zero_hz + np.asarray(found[name], float) * rate_hz**-exponent).tolist()
-    return found | {
+    found |= {
         "start_s": float((pulse.offset + offset) / pulse.sample_rate_hz + on.start / rate_hz),
         "snr_db": _decibels(snr),
-        "in_band_snr_db": _decibels(snr / max(band, 1 / width)) if band and snr > 1e-4 else None,
+        "in_band_snr_db": _decibels(snr * pulse.decimation / max(band, 1 / width)) if band and snr > 1e-4 else None,
         "fit": round(1 - fit.residual.misfit, 3) if fit and is_found else None,
+        "continuous": False,
     }
+    return _of_the_whole(found, pulse.whole, choice) if pulse.whole else found

@@ -16,6 +16,7 @@ _NUDGE = 0.05
 """In cycles. A change of phase this small is nearly linear."""
 _LONGEST_STEP = 3.0
 """In units of each direction's own size."""
+_SETTLED = 5e-5
 _SLIP_GAIN = 1.05
 RESTART_COST = 2.0
 """In nats."""
@@ -69,7 +70,7 @@ def _directions(shape: Shape, samples: int, reach: float) -> list[Direction]:
 def _moved(shape: Shape, directions: Sequence[Direction], amounts: np.ndarray) -> Shape:
     """`amounts` has one for each direction on its last axis, and may have trials on the first."""
     fields = shape._asdict()
-    for direction, amount in zip(directions, np.moveaxis(amounts, -1, 0), strict=True):
+    for direction, amount in zip(directions, amounts.T, strict=True):
         for name, change in direction.items():
             fields[name] = fields[name] + np.multiply.outer(amount, change)
     return Shape(**fields)
@@ -98,10 +99,10 @@ def _step(x: Samples, shape: Shape, reach: float) -> tuple[Shape, float]:
 
 def polish(x: Samples, shape: Shape, reach: float = 0.5) -> Shape:
     """The best shape nearby. `reach` is how far, in samples, its edges may be from the true ones."""
-    best, most = shape, -1.0
+    best, most, total = shape, -1.0, spectra.energy(x)
     for _ in range(8):
         moved, before = _step(x, shape, reach)
-        is_last = reach <= 0.5 and before < most * 1.001
+        is_last = reach <= 0.5 and before - most < max((total - before) / len(x), _SETTLED * before)
         if before > most:
             best, most, shape = shape, before, moved
         else:

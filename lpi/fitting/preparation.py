@@ -18,6 +18,7 @@ _LONGEST_WHOLE = 2560
 _BAND_MARGINS = {0.85: 5.0, 0.98: 1.3}
 """For the band that holds a share of the energy, how many times as much is kept."""
 _EDGE_NATS = 8
+_SURE_STEP = 12
 _LOOSE = 0.04
 """Edges that are less sure than this share of the record are sought again in the signal's band."""
 _DC_OVER_NEIGHBOURS = 12
@@ -70,7 +71,8 @@ def searched(x: Samples) -> Record:
     x = x - x.mean() if _has_offset(x) else x
     on = slice(*extent.pulse_extent(x, certainty=_EDGE_NATS))
     # A short pulse that is really there has been cut out already, so a short box is a spike.
-    on = on if on.stop - on.start >= 0.15 * len(x) else slice(0, len(x))
+    is_sure = np.mean(spectra.power(x[on])) > _SURE_STEP * np.median(spectra.power(x))
+    on = on if on.stop - on.start >= 0.15 * len(x) or is_sure else slice(0, len(x))
     slack = _slack(x, on)
     if slack > _LOOSE * len(x) and (filtered := spectra.in_band(x)) is not x:
         start, stop, contrast = extent.strongest_box(spectra.power(filtered))

@@ -166,8 +166,8 @@ def padded_size(samples: float) -> int:
 
 def _rows(shape: Shape, multiple: int) -> Float[np.ndarray, "rows scalars"]:
     """A row for each trial, and copies of the last up to a multiple."""
-    fields = [*shape[:_SCALARS], *np.moveaxis(shape.bend, -1, 0)]
-    count = max(np.size(field) for field in fields)
+    fields = [*shape[:_SCALARS], *shape.bend.T]
+    count = max(getattr(field, "size", 1) for field in fields)
     rows = np.zeros((-(-count // multiple) * multiple, _SCALARS + MOST_BENDS), np.float32)
     for column, field in enumerate(fields):
         rows[:count, column] = field

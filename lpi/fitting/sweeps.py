@@ -113,7 +113,7 @@ def _repeated(x: Samples, sweep: Shape, period: float, *, triangle: bool) -> Sha
         shape = _with_apex(x, shape)
     shape = with_edges(x, with_restarts(x, with_slip(x, shape)))
     shape = polish(x, shape, reach=max(length / 50, 0.5))
-    shape = with_edges(x, with_restarts(x, shape))
+    shape = with_edges(x, polish(x, with_restarts(x, shape)))
     return _sent_once(x, shape) if triangle else shape
 
 

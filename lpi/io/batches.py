@@ -43,7 +43,7 @@ class Batch(NamedTuple):
 
 def from_batch(batch: Batch, source: PathLike) -> Iterator[Pulse]:
     """A pulse for each row, read a few megabytes at a time."""
-    iq_axis = find_iq_axis(batch.rows) if len(batch.rows.shape) == 3 else None
+    iq_axis = _iq_axis(batch)
     count, samples = _check_shape(batch, iq_axis, source)
     labels = np.broadcast_to("" if batch.labels is None else batch.labels, count)
     step = _SAMPLES_PER_READ // samples
@@ -52,7 +52,16 @@ def from_batch(batch: Batch, source: PathLike) -> Iterator[Pulse]:
         index = (slice(None),) * row_axis + (slice(first, first + step),)
         for row, iq in enumerate(to_samples(batch.rows.read(index), source, iq_axis), first):
             snr_db = None if batch.snrs_db is None else float(batch.snrs_db[row])
-            yield Pulse(iq, batch.sample_rate_hz, str(labels[row]), snr_db=snr_db)
+            yield Pulse(iq, batch.sample_rate_hz, str(labels[row]), snr_db=snr_db, is_row=count > 1)
+
+
+def row_count(batch: Batch, source: PathLike) -> int:
+    """How many pulses `from_batch` gives."""
+    return _check_shape(batch, _iq_axis(batch), source)[0]
+
+
+def _iq_axis(batch: Batch) -> int | None:
+    return find_iq_axis(batch.rows) if len(batch.rows.shape) == 3 else None
 
 
 def _check_shape(batch: Batch, iq_axis: int | None, source: PathLike) -> tuple[int, int]:

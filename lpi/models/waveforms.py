@@ -13,6 +13,7 @@ from jaxtyping import Array, Complex
 
 from lpi.features import framing, matched_filters
 from lpi.fitting.answers import Examined, examine
+from lpi.fitting.overlaps import separated
 from lpi.models.migrate import RETIRED_NETWORKS
 from lpi.models.waveform_net import OwnWaveformNet, WaveformNet
 from lpi.records import Pulse, PulseRecord
@@ -120,6 +121,14 @@ class Waveforms(NetworkRecogniser):
         chances = [[own.choice.chances.get(name, 0.0) for name in self.classes] for own in examined]
         return Decisions(np.array(chances), np.array([own.choice.known for own in examined]))
 
+    def _separated(self, first: Examined, among: Sequence[str]) -> list[PulseRecord]:
+        """A record for each pulse that lies in an example. A row of a batch keeps to one."""
+        pulses = separated(first, lambda pulse: self.examine([pulse], among)[0])
+        strongest, *others = records = pulse_records(self, self._settled(pulses), pulses)
+        if first.pulse.is_row:
+            return [{**strongest, "overlapping": others} if others else strongest]
+        return sorted(records, key=lambda record: record["start_s"])
+
     def recognise(self, examples: Sequence[Pulse]) -> Decisions:
         if self.checks:
             return self._settled(self.examine(examples, self.classes))
@@ -127,8 +136,8 @@ class Waveforms(NetworkRecogniser):
 
     def describe(self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any) -> list[PulseRecord]:
         if self.checks:
-            examined = self.examine(examples, classes or self.classes)
-            return pulse_records(self, self._settled(examined), examined)
+            among = classes or self.classes
+            return [r for own in self.examine(examples, among) for r in self._separated(own, among)]
         decisions = self.recognise(examples).among(self.classes, classes)
         return pulse_records(self, decisions, self.examine(examples))
 

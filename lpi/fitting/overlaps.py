@@ -1,0 +1,106 @@
+"""Two pulses on top of each other: fit the stronger, subtract it, and look again in what is left."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lpi.detection.extent import Samples
+from lpi.fitting import spectra
+from lpi.fitting.answers import Examined
+from lpi.fitting.fits import Fit, best_of
+from lpi.fitting.shapes import render
+from lpi.records import Pulse
+
+_SHARES = (0.2, 0.9)
+"""Of the signal's energy, what the stronger of two pulses may hold."""
+_DEAREST = 110.0
+"""In nats. A shape that costs more is a patchwork of both pulses."""
+_SEEDS = 2
+_ROUNDS = 3
+_LEAST_EVIDENCE = 15.0
+_MOST_MISFIT = 0.05
+_SAME_EDGES = 0.15
+
+
+def _direct_energy(fit: Fit) -> float:
+    return fit.residual.signal * (1 - fit.arrived.echoed)
+
+
+def _seeds(first: Examined) -> list[Fit]:
+    """Simple fits that explain a good part of the signal, but not all of it."""
+    best = best_of(first.fits)
+    total, density = best.residual.signal + best.residual.missed, best.residual.density
+    simple = sorted(
+        (fit for fit in first.fits if fit.guess.cost < _DEAREST and fit.evidence > _LEAST_EVIDENCE),
+        key=lambda fit: fit.guess.cost * 2 - _direct_energy(fit) / density,
+    )
+    if not simple or _direct_energy(simple[0]) > _SHARES[1] * total and best.residual.misfit < _MOST_MISFIT / 2:
+        return []
+    by_label = {fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total}
+    return [fit for fit in simple if by_label.get(fit.guess.label) is fit][:_SEEDS]
+
+
+def _as_complex(first: Examined) -> Pulse:
+    x, start, share, zero = first.prepared.cut
+    pulse = first.pulse
+    return pulse._replace(
+        iq=x.astype(np.complex64),
+        sample_rate_hz=pulse.sample_rate_hz * share,
+        offset=round((pulse.offset + start) * share),
+        tuned_hz=pulse.tuned_hz + zero * pulse.sample_rate_hz,
+    )
+
+
+def _template(own: Examined, fit: Fit, start: float, samples: int) -> Samples:
+    return render(own.prepared.in_cut(fit.guess.shape).stretched(1, start), samples)
+
+
+def _parts(x: Samples, templates: list[Samples]) -> list[Samples]:
+    gains = np.linalg.lstsq(np.transpose(templates), x, rcond=None)[0]
+    return [gain * template for gain, template in zip(gains, templates, strict=True)]
+
+
+def _pair(whole: Pulse, template: Samples, examine: Callable[[Pulse], Examined]) -> tuple[float, list[Examined]] | None:
+    """Fits each pulse in turn to what the other leaves. Gives the energy that both leave, and both."""
+    x, templates, found = whole.iq, [template], list[Examined]()
+    for _ in range(2 * _ROUNDS):
+        own = examine(whole._replace(iq=x - _parts(x, templates)[-1]))
+        if not own.fits or (fit := own.choice.fit or best_of(own.fits)).evidence < _LEAST_EVIDENCE or fit.guess.cost > 2 * _DEAREST:
+            return None
+        templates, found = [templates[-1], _template(own, fit, own.prepared.cut.start, len(x))], [*found[-1:], own]
+        if len(found) == 2 and all(map(_is_explained, found)):
+            return spectra.energy(x - sum(_parts(x, templates))), found
+        if fit.residual.misfit > 0.45:
+            return None
+    return None
+
+
+def _is_explained(own: Examined) -> bool:
+    fit = own.choice.fit
+    return own.choice.known and fit is not None and fit.residual.misfit + fit.arrived.echoed / 3 < _MOST_MISFIT
+
+
+def _are_apart(pair: list[Examined]) -> bool:
+    """Two of one class with the same edges are rather an echo, a harmonic or a modulation."""
+    one, other = (own.measurements() for own in pair)
+    shift = abs(one["start_s"] - other["start_s"]) + abs(one["width_s"] - other["width_s"])
+    labels = {own.choice.fit.guess.label for own in pair if own.choice.fit}
+    return len(labels) == 2 or shift > _SAME_EDGES * max(one["width_s"], other["width_s"])
+
+
+def separated(first: Examined, examine: Callable[[Pulse], Examined]) -> list[Examined]:
+    """The two pulses of a record, the stronger first, if two explain it far better than one."""
+    if not first.fits or first.pulse.whole or not (seeds := _seeds(first)):
+        return [first]
+    whole, best = _as_complex(first), best_of(first.fits)
+    beyond = spectra.energy(whole.iq) - spectra.energy(first.prepared.x)
+    for seed in seeds:
+        if (found := _pair(whole, _template(first, seed, 0, len(whole.iq)), examine)) is None:
+            continue
+        left, pair = found
+        gain = (best.residual.energy + beyond - left) * len(whole.iq) / left
+        fits = [own.choice.fit for own in pair if own.choice.fit]
+        if gain + best.cost - sum(fit.cost for fit in fits) > _LEAST_EVIDENCE and _are_apart(pair):
+            levels = [fit.residual.signal / spectra.energy(own.prepared.x) for fit, own in zip(fits, pair, strict=True)]
+            return pair if levels[0] >= levels[1] else pair[::-1]
+    return [first]
