@@ -98,6 +98,8 @@ def room(box: Box, others: Sequence[Box], *, margin: float) -> Band:
             share = clear * np.clip(0.5 + 0.1 * np.log((box.power + 1e-30) / (other.power + 1e-30)), 0.25, 0.75)
             below, above = (below, min(above, share)) if box.towards(other) > 0 else (min(below, share), above)
     low, high = box.low - below, box.high + above
+    if box.low > -0.5 + _SHOULDER / 4 and box.high < 0.5 - _SHOULDER / 4:
+        low, high = max(low, -0.5), min(high, 0.5)
     return WHOLE_BAND if high - low > 0.95 else (low, high)
 
 

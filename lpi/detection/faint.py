@@ -32,12 +32,20 @@ def _windows() -> Complex[np.ndarray, "sweeps _WINDOW"]:
     return (taper / np.linalg.norm(taper) * np.exp(-1j * np.pi * _SWEEPS[:, None] * u**2)).astype(np.complex64)
 
 
-def _scores(x: Samples, noise: Float[np.ndarray, " _WINDOW"]) -> Float[np.ndarray, " frames"]:
+def line_scores(x: Samples, noise: Float[np.ndarray, " _WINDOW"]) -> Float[np.ndarray, " frames"]:
     """The strongest line in each frame. There are more sweeps than tones, so they pay a toll."""
     frames = np.lib.stride_tricks.sliding_window_view(x, _WINDOW)[::_STEP]
     spectra = scipy.fft.fft(frames[:, None] * _windows(), overwrite_x=True)
     lines = ((spectra.real**2 + spectra.imag**2) / noise).max(axis=2)
     return (lines - _CHIRP_TOLL * (_SWEEPS != 0)).max(axis=1) - _DRIFT
+
+
+def hints_at_a_pulse(x: Samples) -> bool:
+    """Whether what a fit leaves of a short record may hold another pulse."""
+    if len(x) < _WINDOW:
+        return False
+    noise = np.full(_WINDOW, np.mean(np.abs(x) ** 2) + 1e-30, np.float32)
+    return bool(best_spans(line_scores(x.astype(np.complex64), noise), _COST / 2))
 
 
 def confirmed(x: Samples, floor: Floor, scores: Float[np.ndarray, " frames"], taken: Sequence[Span]) -> list[Span]:
@@ -51,7 +59,7 @@ def confirmed(x: Samples, floor: Floor, scores: Float[np.ndarray, " frames"], ta
         stop = min(last * HOP + FRAME + _REACH, len(x))
         if stop - start < _WINDOW:
             continue
-        own = _scores(x[start:stop], floor.noise(start, stop, _WINDOW))
+        own = line_scores(x[start:stop], floor.noise(start, stop, _WINDOW))
         own[~is_free[(start + _STEP * np.arange(len(own)) + _WINDOW // 2) // HOP]] = -_COST
         rim = (_WINDOW - _STEP) // 2
         found += [(start + a * _STEP + rim, start + b * _STEP + rim) for a, b in best_spans(own, _COST)]

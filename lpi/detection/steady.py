@@ -28,6 +28,8 @@ _TONE_SHARE = 0.2
 """A tone is on for at least this share of a block."""
 _FAINTEST_TONE = 2e-3
 """Of the noise's power."""
+_WEAKEST_CARRIER = 0.06
+"""A weaker tone is taken out too, but as a spur of the receiver, and is not reported."""
 _GROUP = 256
 _TRACKED_GROUPS = 17
 _TESTED_SAMPLES = 2**17
@@ -198,5 +200,6 @@ def take_out(x: Samples) -> Steady:
         if all(place.clearance(box) > 0 for box in bands) and (found := _tone(x, place.low)):
             x = x - found[1]
             is_offset = abs(found[0].centre) * FRAME < 0.5 and found[0].duration == len(x)
-            tones += [] if is_offset else [found[0]]
+            is_spur = found[0].power < _WEAKEST_CARRIER * np.mean(_around(lasting, 0.5, 128))
+            tones += [] if is_offset or is_spur else [found[0]]
     return Steady(x.astype(np.complex64), tones, bands)

@@ -47,7 +47,7 @@ _STRONG = 300.0
 """In nats. In a weaker signal, a wrong fit may miss nothing that shows."""
 _CLEAREST = 1200.0
 """No real transmitter follows its formula closely enough for an energy of more nats to count."""
-_LONG_RECORD = 1500
+LONG_RECORD = 1500
 """The network was trained on no longer a record, so it may overlook a weak signal in one."""
 _LOST = 0.02
 """In nats a sample."""
@@ -147,7 +147,7 @@ def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
         fits += _fits(x, record, _with_kin(more) - tried, fits)
         tried |= _with_kin(more)
     best = best_of(fits) if fits else None
-    is_lost = len(x) > _LONG_RECORD and (best is None or best.evidence < _LOST * len(x))
+    is_lost = len(x) > LONG_RECORD and (best is None or best.evidence < _LOST * len(x))
     if best is None or is_lost or best.residual.misfit > _EXPLAINED:
         fits += _fits(x, record, set(CLASSES) - tried, fits)
         tried = set(CLASSES)

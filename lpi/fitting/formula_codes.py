@@ -36,6 +36,11 @@ _CELLS = 3
 """Parts of a chip. They show the carrier, which whole chips cannot tell from a later start."""
 _REFINED = 3
 _COST = 14.0
+_MIRROR_COST = 1.5
+_CUT_COST = 6.0
+_ODD_COST = 2.0
+"""In nats: for any code; and more if mirrored, if begun in its middle, or of no square length."""
+_TWINS = {"P3": "P4", "P4": "P3", "Frank": "P1", "P1": "Frank"}
 
 Trials = Float[np.ndarray, "trials fields"]
 _FORMULA, _SIZE, _STATES, _MIRROR, _ORIGIN, _PERIOD, _START, _STOP = range(8)
@@ -255,7 +260,8 @@ def _named(shape: Shape, samples: int) -> Guess:
     label, into = FORMULAS[int(shape.formula)], (max(shape.start, 0) - shape.origin) / shape.period
     is_cut = abs(spectra.wrapped(into)) * shape.period > 0.6 * _chip_length(shape)
     is_odd = label in ("P3", "P4") and shape.size not in _ORDERS**2
-    return Guess(label, shape, _COST + np.log(samples) + (shape.mirror < 0) * 1.5 + is_cut * 6 + is_odd * 2)
+    cost = _COST + np.log(samples) + _MIRROR_COST * (shape.mirror < 0) + _CUT_COST * is_cut + _ODD_COST * is_odd
+    return Guess(label, shape, cost, twin=_TWINS.get(label) if is_cut else None)
 
 
 def _seats(codes: np.ndarray, firsts: np.ndarray, chips: int) -> Trials:
@@ -287,8 +293,8 @@ def on_clock(record: Record, found: Shape) -> list[Guess]:
     x, chip = record.x, found.period / found.size
     count = round((min(found.stop, len(x)) - max(found.start, 0)) / chip)
     sizes = {round(found.size)} if found.repeats else {count, round((record.period or 0) / chip)}
-    if not found.repeats and found.stop > len(x) - chip and not record.period:
-        sizes |= set(_ORDERS[(_ORDERS**2 > 0.7 * count) & (_ORDERS**2 < 2 * count)] ** 2)
+    if not found.repeats and found.stop > len(x) - chip and (count < 200 or not record.period):
+        sizes |= set(_ORDERS[(_ORDERS**2 > 0.6 * count) & (_ORDERS**2 < 2.2 * count)] ** 2)
     sizes = {size for size in sizes if _FEWEST_CHIPS <= size <= _ORDERS[-1] ** 2}
     if not sizes:
         return []

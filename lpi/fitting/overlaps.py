@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lpi.detection.extent import Samples
+from lpi.detection.faint import hints_at_a_pulse
 from lpi.fitting import spectra
 from lpi.fitting.answers import Examined
 from lpi.fitting.fits import Fit, best_of
@@ -15,6 +16,8 @@ _SHARES = (0.2, 0.9)
 """Of the signal's energy, what the stronger of two pulses may hold."""
 _DEAREST = 110.0
 """In nats. A shape that costs more is a patchwork of both pulses."""
+_WEAK = 800.0
+"""With less energy over the noise, a second pulse need not show as misfit."""
 _SEEDS = 2
 _ROUNDS = 3
 _LEAST_EVIDENCE = 15.0
@@ -34,7 +37,8 @@ def _seeds(first: Examined) -> list[Fit]:
         (fit for fit in first.fits if fit.guess.cost < _DEAREST and fit.evidence > _LEAST_EVIDENCE),
         key=lambda fit: fit.guess.cost * 2 - _direct_energy(fit) / density,
     )
-    if not simple or _direct_energy(simple[0]) > _SHARES[1] * total and best.residual.misfit < _MOST_MISFIT / 2:
+    is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (not simple or _direct_energy(simple[0]) > _SHARES[1] * total)
+    if is_whole and not (total < _WEAK * density and hints_at_a_pulse(first.prepared.x - best.arrived.model - best.arrived.offset)):
         return []
     by_label = {fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total}
     return [fit for fit in simple if by_label.get(fit.guess.label) is fit][:_SEEDS]

@@ -41,7 +41,7 @@ def _sweep_directions(shape: Shape, samples: float, reach: float) -> list[Direct
     if not shape.repeats:
         return found
     delay = min(_NUDGE / abs(shape.rate * length), length / 16)
-    found.append({"period": delay * shape.period / samples})
+    found += [{"period": delay * shape.period / samples}, {"carrier": 2 * _NUDGE / shape.period, "slip": -2 * _NUDGE}]
     if shape.triangle:
         return [*found, {"origin": delay}, {"apex": _NUDGE}]
     # A later reset on a higher carrier changes nothing but the samples at the reset.
@@ -62,7 +62,7 @@ def _directions(shape: Shape, samples: int, reach: float) -> list[Direction]:
         found.append({"size": 2 * _NUDGE})
     if shape.rate:
         found += _sweep_directions(shape, length, reach)
-    if shape.slip or (shape.repeats and shape.rate):
+    if shape.slip and not shape.rate:
         found.append({"slip": _NUDGE * shape.period / length})
     return found
 

@@ -32,6 +32,10 @@ class Residual(NamedTuple):
     """The energy of constant envelope that the record holds, whatever the fit."""
 
     @property
+    def snr(self) -> float:
+        return (self.signal + self.missed) / (self.energy - self.missed + 1e-6 * self.signal + 1e-30)
+
+    @property
     def misfit(self) -> float:
         return self.missed / (self.missed + self.signal + 1e-30)
 

@@ -94,6 +94,8 @@ class Guess(NamedTuple):
     states: int = 0
     """The phases that a chip can take, if the code was read from the samples."""
     is_code_sure: bool = False
+    twin: str | None = None
+    """A class that is the same signal, if the record began in the middle of the code."""
 
 
 _SCALARS = Shape._fields.index("bend")

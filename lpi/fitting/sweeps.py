@@ -28,6 +28,8 @@ _TURN = 0.12
 _NATS_PER_BEND = 3.0
 _RIDGE_FRAMES = 96
 _SHORTEST_SWEEP = 16
+_BLUNT = 100
+"""With a smaller time-bandwidth product, a sweep's line runs on well past its ends."""
 _ALL = 0.9
 """A single sweep that holds this share of the energy is no part of anything."""
 
@@ -165,10 +167,21 @@ def linear(record: Record) -> list[Guess]:
     for period in (period for period in record.periods if period > _SHORTEST_SWEEP):
         first = max(record.on.start + round((record.width - 1.1 * period) / 2), 0)
         part = _one_sweep(x[first:][: round(1.1 * period)]).stretched(1, first)
+        is_blunt = abs(part.rate) * period**2 < _BLUNT
         if _is_swept(part):
-            kinds = [False] * (part.width > 0.35 * period) + [True] * (part.width < 0.8 * period)
+            kinds = [False] * (part.width > 0.35 * period) + [True] * (part.width < 0.8 * period or is_blunt)
             shapes += [_repeated(x, part, period, triangle=triangle) for triangle in kinds]
-    return [guess for shape in shapes for guess in _named(shape)]
+    return [guess for shape in shapes if not _is_sine(x, shape) for guess in _named(shape)]
+
+
+def _is_sine(x: Samples, shape: Shape) -> bool:
+    """Whether a triangle that repeats fits better without its harmonics, as FM by a tone does."""
+    if not shape.triangle or shape.width < 2 * shape.period:
+        return False
+    u = (np.arange(len(x)) + 0.5 - shape.origin) / shape.period % 1 - 0.5
+    harmonics = u * (0.25 - np.abs(u) / 2) - np.sin(2 * np.pi * u) / np.pi**3
+    triangle = render(shape, len(x))
+    return explained(x, triangle * phasor(-shape.rate * shape.period**2 * harmonics)) > explained(x, triangle)
 
 
 def _is_swept(shape: Shape) -> bool:
