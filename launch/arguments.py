@@ -35,7 +35,7 @@ _FLAGS = {
     "encoder": "For a model trained with your own Flax module, that module again: FILE.py:NAME.",
     "output": "The new file to write: {outputs}.",
     "format": "table (the default), json or csv.",
-    "plot": "A new .png, .pdf or .svg file for a picture of the first few results.",
+    "plot": "A new .png, .pdf or .svg file for a picture of {pictured}.",
     "timeline": "Split each train wherever a kind or a value changes.",
     "modes": "A CSV table with the columns name, pri, rf and pw, which names triples of kinds.",
     "classes": "The candidates, if you know them: LFM,P4. Any other signal is unknown.",
@@ -68,16 +68,18 @@ _WORDS = {
         "shipped": "modulations (the default) or modes",
         "outputs": ".npz or .csv",
         "file": "capture.csv",
+        "pictured": "the first few results",
         "setting": "missing=0,0.3,0.6",
     },
     "lpi": {
         "shipped": "waveforms (the default)",
         "outputs": ".npz or .sigmf-meta",
         "file": "capture.sigmf-meta",
+        "pictured": "a recording with every answer, and of the first few pulses",
         "setting": "snr_db=-10,0",
     },
 }
-_READING = {"pdw": ("columns", "units", "encoding"), "lpi": ("sample_rate", "datatype")}
+_READING = {"pdw": ("columns", "units", "encoding"), "lpi": ("sample_rate", "datatype", "encoding")}
 _PREDICTING = {"pdw": ("timeline", "modes"), "lpi": ("classes", "annotations", "pdw_table")}
 
 
@@ -194,7 +196,8 @@ def parse(argv: Sequence[str]) -> Call | str:
     if track in _WITHOUT_TRACK:
         module, verb, track, command, rest = track, track, "", _WITHOUT_TRACK[track], argv[1:]
     elif track in TRACKS and verb in _commands(track):
-        module, command, rest = "commands", _commands(track)[verb], argv[2:]
+        module = verb if verb == "predict" else "commands"
+        command, rest = _commands(track)[verb], argv[2:]
     elif wants_help or not argv:
         return OVERVIEW
     else:

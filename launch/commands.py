@@ -1,4 +1,4 @@
-"""simulate, train, sweep and predict, for either track."""
+"""simulate, train and sweep, for either track."""
 
 import functools
 import sys
@@ -41,10 +41,6 @@ def _not(call: Call, keys: Sequence[str], why: str) -> None:
 
 def _config(call: Call) -> Any:
     return configs.load(call.track, call.flags.config, call.overrides)
-
-
-def _model(call: Call) -> Recogniser:
-    return tracks.track(call.track).load(call.flags.model, encoder=call.flags.encoder)
 
 
 def _wants_report(call: Call) -> bool:
@@ -165,65 +161,3 @@ def sweep(call: Call) -> None:
             workdir=trained or call.flags.model,
         )
         output.leave_report(Path(workdir, "sweep.html"), f"trisl {call.track} sweep", sections)
-
-
-def _check_outputs(call: Call) -> None:
-    endings = {
-        "plot": (".png", ".pdf", ".svg"),
-        "report": (".html",),
-        "annotations": (".sigmf-meta",),
-        "pdw_table": (".csv",),
-    }
-    for flag, suffixes in endings.items():
-        if flag in call.flags and (path := call.flags[flag].value):
-            refuse_existing(path)
-            if not path.lower().endswith(suffixes):
-                raise UserError(f"--{flag}={path} must end in {' or '.join(suffixes)}.")
-            if flag not in ("plot", "report") and len(call.files) > 1:
-                raise UserError(f"--{flag} describes one recording. Give one file at a time.")
-
-
-def _write_outputs(
-    call: Call, model: Recogniser, files: list[str], records: list[tracks.Record]
-) -> None:
-    api, flags = tracks.api(call.track), call.flags
-    if call.track == "lpi" and flags.annotations:
-        api.write_annotations(flags.annotations, files[0], records, **tracks.reading_options(call))
-    if call.track == "lpi" and flags.pdw_table:
-        api.write_pdw_table(flags.pdw_table, records)
-    if flags.plot or flags.report:
-        from trisl_jax.evaluation import plots, report, sections  # matplotlib is slow to import.
-
-        reporter = tracks.track(call.track).reporter()
-        examples = tracks.first_examples(call, files, sections.MOST_EXAMPLES if flags.report else 9)
-        if flags.plot and records:
-            plots.save_figure(reporter.plot(examples, records), flags.plot)
-        if flags.report:
-            source = (
-                f"From {', '.join(files)}, by the model {flags.model or model.config['recipe']}."
-            )
-            source += "" if model.calibrated else f" {output.UNCALIBRATED}"
-            rows = output.readable(records)
-            parts = reporter.of_predictions(model, examples, records, rows, source)
-            report.write_report(flags.report, f"trisl {call.track} predict", parts)
-
-
-def predict(call: Call) -> int:
-    _check_outputs(call)
-    api, model, options = tracks.api(call.track), _model(call), tracks.predict_options(call)
-    read, records = [], []
-    for file in call.files:
-        try:
-            found = api.predict(file, model, **options)
-        except (UserError, OSError) as error:
-            where = "" if Path(file).name in str(error) else f"{file}: "
-            print(printable(f"trisl: {where}{error}"), file=sys.stderr)
-            continue
-        if not found:
-            print(printable(f"trisl: no pulse was found in {file}."), file=sys.stderr)
-        read.append(file)
-        records += [{"file": file, **record} for record in found]
-    if read:
-        output.print_records(records, call.flags.format)
-        _write_outputs(call, model, read, records)
-    return int(len(read) < len(call.files))

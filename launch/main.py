@@ -53,9 +53,8 @@ def run(argv: Sequence[str]) -> int:
         print(_OUT_OF_MEMORY, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(
-            "trisl: interrupted. The same command goes on from where it stopped.", file=sys.stderr
-        )
+        resumes = " The same command goes on from where it stopped." * ("predict" not in argv[:2])
+        print(f"trisl: interrupted.{resumes}", file=sys.stderr)
         return 130
 
 

@@ -72,7 +72,7 @@ def leave_report(path: Path, title: str, sections: Iterable["Section"]) -> None:
         )
 
 
-def _quantity(value: float | None, unit: str, digits: int = 5) -> str:
+def quantity(value: float | None, unit: str, digits: int = 5) -> str:
     if value is None:
         return ""
     prefixes = {
@@ -120,7 +120,6 @@ def _readable(record: Record) -> dict[str, str]:
             cells[name.replace("_", " ")] = f"{record[name]:.12g} {unit}".replace(
                 "us", "µs"
             ).strip()
-    cells["channel"] = str(record.get("channel") or "")
     is_triple = "pri" in record and not record.get("mode")  # Its three kinds have columns.
     cells["answer"] = _answer(record) if "label" in record and not is_triple else ""
     cells |= {name.upper(): _parameter(record.get(name)) for name in ("pri", "rf", "pw")}
@@ -129,17 +128,6 @@ def _readable(record: Record) -> dict[str, str]:
     cells["unexplained"] = str(record.get("unexplained") or "")
     cells["AOA"] = f"{record['aoa']:.1f}°" if "aoa" in record else ""
     cells["amplitude"] = f"{record['amplitude']:.4g}" if "amplitude" in record else ""
-    if "start_s" in record:
-        cells |= {
-            "start": _quantity(record["start_s"], "s", 7),
-            "width": _quantity(record["width_s"], "s", 4),
-            "centre": _quantity(record["center_hz"], "Hz", 6),
-            "bandwidth": _quantity(record["bandwidth_hz"], "Hz", 4),
-            "chirp rate": _quantity(record["chirp_rate_hz_per_s"], "Hz/s"),
-            "chip rate": _quantity(record["chip_rate_hz"], "Hz", 4),
-        }
-    if record.get("snr_db") is not None:
-        cells["SNR (in band)"] = f"{record['snr_db']} ({record['in_band_snr_db']}) dB"
     cells["mode"] = "" if "label" in record else record.get("mode") or ""
     return cells | {
         "rows left out": str(record.get("left_out", "")),
@@ -147,7 +135,7 @@ def _readable(record: Record) -> dict[str, str]:
     }
 
 
-def _csv_row(row: Record) -> dict[str, Any]:
+def csv_row(row: Record) -> dict[str, Any]:
     """A list's values share one cell. On a terminal, text is also made safe to show."""
     cells = {k: " ".join(map(str, v)) if isinstance(v, list) else v for k, v in row.items()}
     if not sys.stdout.isatty():
@@ -156,18 +144,19 @@ def _csv_row(row: Record) -> dict[str, Any]:
 
 
 def readable(records: Sequence[Record]) -> list[dict[str, str]]:
-    """A row of text for each record, or for each of its segments."""
+    """A row of text for each pulse train, or for each of its segments."""
     rows = by_segment(records)
     one_file = len({row["file"] for row in rows}) == 1
     return [_readable({**row, "file": None} if one_file else row) for row in rows]
 
 
 def print_records(records: Sequence[Record], style: str) -> None:
+    """Pulse trains, all at once: the columns depend on what they hold."""
     rows = by_segment(records)
     if style == "json":
         print(json.dumps(records, indent=1, allow_nan=False))
     elif style == "csv" and rows:
-        write_csv(sys.stdout, map(_csv_row, flat_rows(records)))
+        write_csv(sys.stdout, map(csv_row, flat_rows(records)))
     elif rows:
         print_table(readable(records))
         if not all(row.get("calibrated", True) for row in rows):

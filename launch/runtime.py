@@ -3,8 +3,10 @@
 import contextlib
 import math
 import os
+import signal
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,31 @@ def configure() -> None:
 
     keep_freed_memory()
     _cache_compilations()
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Holds a Ctrl-C back until the block has ended. A second one is not held."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(
+        signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler)
+    )
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGINT, signal.default_int_handler) is signal.default_int_handler:
+            raise KeyboardInterrupt
+
+
+def abandon_output() -> None:
+    """Once a pipe has closed, any later write to it would fail too, as would the flush at exit."""
+    with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+        is_shared = os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+        for stream in (sys.stdout, sys.stderr) if is_shared else (sys.stdout,):
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def use_cores(batch_sizes: Iterable[int]) -> None:

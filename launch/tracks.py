@@ -1,8 +1,6 @@
 """Where the two tracks differ on the command line. All else goes through their common API."""
 
 import importlib
-import itertools
-from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +9,8 @@ from trisl_jax.errors import UserError
 from .arguments import Call
 
 if TYPE_CHECKING:
+    from trisl_jax.models.recogniser import Recogniser
     from trisl_jax.track import Track
-
-Record = dict[str, Any]
 
 
 def api(track: str) -> ModuleType:
@@ -35,24 +32,18 @@ def _pairs(flag: str, text: str | None) -> dict[str, str] | None:
 
 def reading_options(call: Call) -> dict[str, Any]:
     if call.track == "lpi":
-        return {"sample_rate_hz": call.flags.sample_rate, "datatype": call.flags.datatype}
-    pairs = {flag: _pairs(flag, call.flags[flag].value) for flag in ("columns", "units")}
-    # A sweep's workdir records these options, and a flag left out must not change the record.
-    return pairs | ({"encoding": call.flags.encoding} if call.flags.encoding else {})
-
-
-def predict_options(call: Call) -> dict[str, Any]:
-    options = reading_options(call)
-    if call.track == "pdw":
-        options["timeline"] = call.flags.timeline
-        path, encoding = call.flags.modes, call.flags.encoding
-        options["modes"] = path and api("pdw").read_modes(path, encoding=encoding)
+        options = {"sample_rate_hz": call.flags.sample_rate, "datatype": call.flags.datatype}
     else:
-        options["classes"] = call.flags.classes
-    return options
+        options = {flag: _pairs(flag, call.flags[flag].value) for flag in ("columns", "units")}
+    # A sweep's workdir records these options, and a flag left out must not change the record.
+    return options | ({"encoding": call.flags.encoding} if call.flags.encoding else {})
 
 
-def first_examples(call: Call, files: Sequence[str], count: int) -> list[Any]:
-    """Reads them again, as `predict` saw them: a long recording's pulses are not kept in memory."""
-    read, options = track(call.track).read_unlabelled, reading_options(call)
-    return list(itertools.islice((e for file in files for e in read(file, **options)), count))
+def predict_options(call: Call, model: "Recogniser") -> dict[str, Any]:
+    if call.track == "lpi":
+        from lpi.track import candidates
+
+        return {"classes": candidates(model, call.flags.classes)}
+    path, encoding = call.flags.modes, call.flags.encoding
+    modes = path and api("pdw").read_modes(path, encoding=encoding)
+    return {"timeline": call.flags.timeline, "modes": modes}

@@ -8,7 +8,7 @@ from lpi.io.writers import write_annotations, write_pdw_table, write_pulses
 from lpi.records import Pulse
 from lpi.simulation.benchmark import Classes, simulate_pulse
 from lpi.simulation.waveforms import CLASSES, NINE, NINETEEN
-from lpi.track import TRACK, predict
+from lpi.track import TRACK, predict, stream
 from lpi.transforms.distributions import ambiguity, choi_williams, cwt
 from lpi.transforms.synchrosqueezing import axes, msst, stft, window
 from trisl_jax._host.lazy import on_first_use
@@ -43,6 +43,7 @@ __all__ = [
     "simulate",
     "simulate_pulse",
     "stft",
+    "stream",
     "sweep",
     "sweep_recipe",
     "to_frame",

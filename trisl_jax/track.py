@@ -1,6 +1,7 @@
 """What both tracks do alike: load, simulate, train, sweep, score and report."""
 
 import abc
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,8 +14,10 @@ from trisl_jax._host import hosts
 from trisl_jax._host.batching import batched
 from trisl_jax._host.files import PathLike
 from trisl_jax._host.folders import Part
+from trisl_jax._host.streams import MOST_ITEMS, Reached
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError, check_choice
+from trisl_jax.evaluation.frames import Record
 from trisl_jax.evaluation.sweep import Cell, Condition, Simulator, Sweep, run_sweep, score_labelled
 from trisl_jax.models import storage
 from trisl_jax.models.decisions import Decisions
@@ -32,8 +35,20 @@ if TYPE_CHECKING:
 Model = PathLike | Recogniser
 """A shipped model's name, the workdir of a `train` run, or a loaded model."""
 
-_AT_ONCE = 256
-"""How many examples `predict` holds at a time."""
+
+@dataclasses.dataclass
+class Findings(Generic[E]):
+    """What `predict` has made of some files, as far as a picture of it needs."""
+
+    files: dict[str, Reached | None] = dataclasses.field(default_factory=dict)
+    """Each file with results, and how far they reach if it was not read to its end."""
+    records: list[Record] = dataclasses.field(default_factory=list)
+    """Each names its `file`."""
+    examples: list[E] = dataclasses.field(default_factory=list)
+    """The first few of `count`."""
+    answers: list[list[Record]] = dataclasses.field(default_factory=list)
+    """The records of each of those examples."""
+    count: int = 0
 
 
 class Track(abc.ABC, Generic[E]):
@@ -82,6 +97,18 @@ class Track(abc.ABC, Generic[E]):
     @abc.abstractmethod
     def plot(self, examples: Sequence[E], records: Sequence[Any] | None = None) -> "Figure":
         """The first few examples, with what `predict` said of them."""
+
+    def plot_findings(self, found: Findings[E], **reading: Any) -> "Figure | None":
+        """The picture of `predict --plot`, if there is anything to show."""
+        return self.plot(found.examples, found.records) if found.examples else None
+
+    def chunks(self, data: Any, **reading: Any) -> Iterable[list[E] | Reached]:
+        """The examples that `predict` answers together, with any marks of how far it is."""
+        return batched(self.read_unlabelled(data, **reading), MOST_ITEMS)
+
+    def match(self, examples: Sequence[E], records: Sequence[Record]) -> list[list[Record]]:
+        """For each example of a chunk, the records that were made of it."""
+        return [[record] for record in records]
 
     def condition_of(self, example: E) -> Condition:
         """The condition that a labelled example states, if any."""
@@ -148,12 +175,25 @@ class Track(abc.ABC, Generic[E]):
         is_own = encoder not in getattr(self.recipe(config), "ENCODERS", ())
         return self.load(workdir, encoder=encoder if is_own else None)
 
+    def answer(
+        self, data: Any, model: Recogniser, reading: Mapping[str, Any], **options: Any
+    ) -> Iterator[tuple[list[E], list[Any]] | Reached]:
+        """Each chunk of examples with its records, and the marks between the chunks."""
+        for chunk in self.chunks(data, **reading):
+            yield chunk if isinstance(chunk, Reached) else (chunk, model.describe(chunk, **options))
+
+    def stream(
+        self, data: Any, model: Model, reading: Mapping[str, Any], **options: Any
+    ) -> Iterator[Any]:
+        """The records, as they are found. Each track's own `predict` documents the options."""
+        for step in self.answer(data, self.load(model), reading, **options):
+            if not isinstance(step, Reached):
+                yield from step[1]
+
     def predict(
         self, data: Any, model: Model, reading: Mapping[str, Any], **options: Any
     ) -> list[Any]:
-        """A record for each example. Each track's own `predict` documents the options."""
-        loaded, chunks = self.load(model), batched(self.read_unlabelled(data, **reading), _AT_ONCE)
-        return [record for chunk in chunks for record in loaded.describe(chunk, **options)]
+        return list(self.stream(data, model, reading, **options))
 
     def simulate(self, config: Any) -> list[E]:
         """Simulates the classes that a config's `data` describes.
@@ -250,8 +290,8 @@ class Track(abc.ABC, Generic[E]):
             data: A labelled file or folder, a DataFrame with a label column, or `PulseTrain`s or
                 `Pulse`s. Without it, the config's classes are simulated.
             sample: Keeps a few of the examples as they are read, for a report.
-            reading: `columns`, `units` and `encoding` as for `read_trains`, or `sample_rate_hz`
-                and `datatype` as for `read_pulses`.
+            reading: `columns`, `units` and `encoding` as for `read_trains`, or `sample_rate_hz`,
+                `datatype` and `encoding` as for `read_pulses`.
 
         Returns:
             The trained model.

@@ -42,10 +42,12 @@ _TUNING_NAMES = ("center_frequency", "centre_frequency", "center_freq", "tuned_h
 _PDW_NAMES = ("pdw", "toa", "toa_us", "pri", "pri_us")
 
 
-def open_file(path: Path, sample_rate_hz: float | None, datatype: str | None) -> Iterator[Source]:
+def open_file(
+    path: Path, sample_rate_hz: float | None, datatype: str | None, encoding: str | None = None
+) -> Iterator[Source]:
     """What a file holds, by its extension: one source, or several in SigMF.
 
-    `datatype` applies to raw files alone.
+    `datatype` applies to raw files alone, and `encoding` to text.
     """
     check_file(path)
     suffix = path.suffix.lower()
@@ -54,7 +56,7 @@ def open_file(path: Path, sample_rate_hz: float | None, datatype: str | None) ->
     elif suffix == _WAV:
         yield [wav_recording(path, sample_rate_hz)]
     elif suffix in _TEXT:
-        yield text_recordings(path, sample_rate_hz)
+        yield text_recordings(path, sample_rate_hz, encoding)
     elif reader := _ARRAY_READERS.get(suffix):
         named = reader(path)
         yield public_batch(path, named, sample_rate_hz) or _interpret(path, named, sample_rate_hz)

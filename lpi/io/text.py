@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -32,6 +32,7 @@ _DESCRIPTOR = re.compile(
 )
 _SLOWEST_IN_SECONDS_HZ = 1e4
 """Times with no unit that would give a rate as low as this are likely not in seconds."""
+_ENCODINGS = "as in --encoding=cp1252 or --encoding=utf-16 (encoding in Python)"
 _REMEDY = (
     "Text must be one column of samples, columns headed I and Q, or a column of times and then "
     "the samples. For a table of pulse descriptors use `trisl pdw`."
@@ -54,15 +55,20 @@ class _Table(NamedTuple):
     """The columns, counted from 1, that hold something else."""
 
 
-def text_recordings(path: Path, sample_rate_hz: float | None) -> list[Recording]:
+def text_recordings(
+    path: Path, sample_rate_hz: float | None, encoding: str | None = None
+) -> list[Recording]:
     """A recording for each channel. Its times count from the first row."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise UserError(f"{path} is over the limit of 1 GiB for text. Save it as .npy.")
+    stream = _open(path, encoding or "UTF-8")
     try:
-        with path.open(encoding="utf-8-sig") as stream:
-            table = _parse(line for line in stream if line.strip(',;| \t\n#"'))
+        with stream:
+            table = _parse(_lines(stream))
     except UnicodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+        raise UserError(
+            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding, {_ENCODINGS}."
+        ) from error
     except (ValueError, csv.Error) as error:
         cause = str(error)[:100].rstrip(".")
         raise UserError(f"{path} is not text of samples ({cause}). {_REMEDY}") from error
@@ -95,6 +101,23 @@ def text_recordings(path: Path, sample_rate_hz: float | None) -> list[Recording]
         stored_recording(Stored.of(samples), rate_hz, str(path))._replace(channel=channel)
         for channel, samples in enumerate(channels)
     ]
+
+
+def _open(path: Path, encoding: str) -> TextIO:
+    try:
+        return path.open(encoding=encoding)
+    except (LookupError, ValueError) as error:
+        raise UserError(
+            f"--encoding={encoding} is not a known text encoding. Name one, {_ENCODINGS}."
+        ) from error
+
+
+def _lines(stream: TextIO) -> Iterator[str]:
+    """Those that hold something, without a byte order mark."""
+    first = stream.readline().removeprefix("\ufeff")
+    if "\0" in first:
+        raise UnicodeError("UTF-16 with no byte order mark passes for UTF-8 with many zeros")
+    return (line for line in itertools.chain([first], stream) if line.strip(',;| \t\n#"'))
 
 
 def _parse(lines: Iterator[str]) -> _Table:

@@ -26,11 +26,17 @@ from trisl_jax._host.files import (
     write_text,
 )
 from trisl_jax.errors import UserError
+from trisl_jax.evaluation.frames import with_overlapping
 
 Record = Mapping[str, Any]
 """What `predict` says of one pulse."""
 
-_EXTRA_FIELDS = ("closest", "confidence", "chirp_rate_hz_per_s", "snr_db")
+_PARTIAL_KEY = "trisl:partial"
+_EXTRA_FIELDS = (
+    *("closest", "confidence", "fit", "snr_db", "in_band_snr_db", "center_hz", "continuous"),
+    *("chirp_rate_hz_per_s", "shape", "period_s", "chip_rate_hz", "chips", "code", "mirrored"),
+    "tones_hz",
+)
 
 
 def write_pulses(
@@ -73,6 +79,8 @@ def write_annotations(
     *,
     sample_rate_hz: float | None = None,
     datatype: str | None = None,
+    encoding: str | None = None,
+    partial: str = "",
 ) -> None:
     """Writes results as a new `.sigmf-meta` file that describes the recording at `source_path`.
 
@@ -83,7 +91,8 @@ def write_annotations(
         path: The new file.
         source_path: The recording that was given to `predict`.
         records: What `predict` returned.
-        sample_rate_hz, datatype: As for `read_pulses`.
+        sample_rate_hz, datatype, encoding: As for `read_pulses`.
+        partial: If the records cover only a part of the recording, a note that says which.
 
     >>> np.ones(64, np.complex64).tofile("capture.cf32")
     >>> record = {"label": "CW", "start_s": 1e-5, "width_s": 2e-5, "center_hz": 9.4e9}
@@ -95,7 +104,8 @@ def write_annotations(
     if path.suffix != META:
         raise UserError(f"{path} is not a name for SigMF annotations. End it in {META}.")
     refuse_existing(path)
-    source, *others = itertools.islice(open_file(source_path, sample_rate_hz, datatype), 2)
+    sources = open_file(source_path, sample_rate_hz, datatype, encoding)
+    source, *others = itertools.islice(sources, 2)
     if others:
         raise UserError(
             f"{source_path} holds several recordings, and a {META} file describes one. "
@@ -117,8 +127,9 @@ def write_annotations(
         info, captures = _pointing(info, captures, data_path, path.parent, is_bare)
     declared = [entry for entry in declared_extensions(info) if entry != EXTENSION]
     info |= {"core:extensions": [*declared, EXTENSION], "trisl:source": source_path.name}
+    info |= {_PARTIAL_KEY: partial} if partial else {}
     index = functools.partial(_sample_index, source, info)
-    annotations = [_annotation(record, index) for record in records]
+    annotations = [_annotation(record, index) for record in with_overlapping(records)]
     annotations.sort(key=lambda annotation: annotation["core:sample_start"])
     _write_metadata(path, info, captures, annotations)
     if data_path and is_bare and not link.exists():
@@ -130,7 +141,8 @@ def write_annotations(
 def write_pdw_table(path: PathLike, records: Iterable[Record]) -> None:
     """Writes results as a CSV table of pulse descriptors, which `trisl pdw predict` reads.
 
-    RF is left out unless every centre is positive, which a baseband recording's need not be.
+    A continuous signal is no pulse, and gets no row. RF is empty where a pulse has no centre, and
+    is left out if any centre is not positive, as at baseband.
     Several channels are told apart by a `sensor` column.
 
     Args:
@@ -142,15 +154,21 @@ def write_pdw_table(path: PathLike, records: Iterable[Record]) -> None:
     >>> Path("pulses.csv").read_text().split()
     ['toa_us,rf_mhz,pw_us,waveform', '10.0,9400.0,20.0,CW']
     """
-    records = sorted(records, key=lambda record: record["start_s"])
+    pulses = (record for record in with_overlapping(records) if not record.get("continuous"))
+    records = sorted(pulses, key=lambda record: record["start_s"])
     if not records:
         raise UserError(f"There are no pulses to write to {path}. Check the recording.")
-    has_rf = all((record["center_hz"] or 0) > 0 for record in records)
+    centres_hz = [record["center_hz"] for record in records if record["center_hz"] is not None]
+    has_rf = min(centres_hz, default=0) > 0
     has_channels = len({record.get("channel", 0) for record in records}) > 1
     rows = [
         {
             "toa_us": round(record["start_s"] * 1e6, 6),
-            **({"rf_mhz": round(record["center_hz"] / 1e6, 9)} if has_rf else {}),
+            **(
+                {"rf_mhz": record["center_hz"] and round(record["center_hz"] / 1e6, 9)}
+                if has_rf
+                else {}
+            ),
             "pw_us": round(record["width_s"] * 1e6, 6),
             "waveform": record["label"],
             **({"sensor": record["channel"]} if has_channels else {}),
@@ -185,7 +203,7 @@ def _describe(
     """A recording's global fields and captures, and the file of its bare samples if it has one."""
     if isinstance(source, Sigmf):
         dropped = ["core:dataset", "core:metadata_only", "core:collection", DATASET_KEY]
-        dropped += ["core:recorder"] if source.is_batch else []
+        dropped += [_PARTIAL_KEY, "core:recorder"] if source.is_batch else [_PARTIAL_KEY]
         info = {k: v for k, v in source.metadata["global"].items() if k not in dropped}
         info["core:sample_rate"] = source.recordings[0].sample_rate_hz
         return info, source.metadata.get("captures", []), source.data_path

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar on a terminal, and an occasional line in a log file."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -9,9 +10,12 @@ import rich.console
 import rich.progress
 
 from trisl_jax._host import hosts
+from trisl_jax.errors import printable
 
 T = TypeVar("T")
 LINE_EVERY_S = 20.0
+QUIET_S = 2.0
+"""A `Meter` shows nothing of work that is over so soon."""
 
 
 def track(items: Sequence[T], title: str, *, done: int = 0) -> Iterator[T]:
@@ -36,3 +40,34 @@ def track(items: Sequence[T], title: str, *, done: int = 0) -> Iterator[T]:
             left_s = (now - started) / count * (len(items) - count - 1)
             print(f"{title}: {done + count + 1}/{total}, {left_s:.0f} s left", file=sys.stderr)
             shown = now
+
+
+class Meter:
+    """Progress beside results that are printed meanwhile: `clear` it before each of them."""
+
+    def __init__(self, title: str) -> None:
+        self._title, self._console = printable(title), rich.console.Console(stderr=True)
+        self._started = time.monotonic()
+        self._due, self._is_drawn = self._started + QUIET_S, False
+
+    def show(self, share: float, text: str) -> None:
+        """`share` of the work is done, or 0 if that is not known."""
+        if (now := time.monotonic()) < self._due:
+            return
+        left = f", {(now - self._started) * (1 - share) / share:.0f} s left" if share else ""
+        line = f"{self._title}: {share:.0%}, {text}{left}"
+        if self._console.is_terminal and not self._console.is_dumb_terminal:
+            self._is_drawn = True
+            self._write(f"\r{line[1 - self._console.width :]}\x1b[K")
+        else:
+            self._due = now + LINE_EVERY_S
+            self._write(f"{line}\n")
+
+    def clear(self) -> None:
+        if self._is_drawn:
+            self._is_drawn = False
+            self._write("\r\x1b[K")
+
+    def _write(self, text: str) -> None:
+        with contextlib.suppress(BrokenPipeError):  # Results must not depend on who watches.
+            print(text, end="", file=sys.stderr, flush=True)

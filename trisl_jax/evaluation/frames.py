@@ -21,6 +21,11 @@ def by_segment(records: Iterable[Record]) -> list[Record]:
     ]
 
 
+def with_overlapping(records: Iterable[Record]) -> list[Record]:
+    """The records, each followed by those of any further pulses in its row of a batch."""
+    return [own for record in records for own in (record, *(record.get("overlapping") or ()))]
+
+
 def _flat(record: Record, prefix: str = "") -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in record.items():

@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from jaxtyping import Int
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 
 from trisl_jax._host.files import PathLike, atomic_path, refuse_existing, write_csv, write_text
@@ -41,7 +41,7 @@ def style(number: int, **changes: Any) -> dict[str, Any]:
     }
 
 
-def legend(figure: Figure, names: Sequence[str], *, title: str = "", **line: Any) -> None:
+def legend(figure: FigureBase, names: Sequence[str], *, title: str = "", **line: Any) -> None:
     """Names the `style` of each number, beside the figure."""
     shown = [literal(name) for name in names[:_MOST_NAMES]]
     keys = [Line2D([], [], **style(number, **line)) for number in range(len(shown))]

@@ -72,15 +72,21 @@ class Reporter(NamedTuple):
         self,
         model: Recogniser,
         examples: Sequence[Any],
-        records: Sequence[Mapping[str, Any]],
+        answers: Sequence[Sequence[Mapping[str, Any]]],
+        figure: Figure | None,
         rows: Sequence[Mapping[str, str]],
         source: str,
     ) -> Iterator[Section]:
-        """`records` are what `predict` said of the examples, and `rows` the same as text."""
+        """`answers` has the records of each example, and `rows` all the records as text."""
         yield Section("Answers", source if rows else f"{source} Nothing was found.", rows=rows)
+        if figure:
+            yield Section("Signals", figure=figure)
         if examples:
-            yield Section("Signals", figure=self.plot(examples, records))
-            names = [record.get("label") or record.get("mode") or "other" for record in records]
+            names = [
+                " + ".join(record.get("label") or record.get("mode") or "other" for record in own)
+                or "other"
+                for own in answers
+            ]
             yield self._map(model, examples, names, "answer")
         yield Section("Config", config=to_json(model.config))
 

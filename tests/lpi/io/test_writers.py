@@ -93,6 +93,29 @@ def test_a_pdw_table_leaves_out_baseband_rf_and_keeps_channels_apart(tmp_path):
     assert list(pd.read_csv(tmp_path / "a.csv")) == ["toa_us", "pw_us", "waveform", "sensor"]
 
 
+def test_a_pdw_table_has_no_continuous_signal_and_an_empty_cell_for_no_centre(tmp_path):
+    carrier = RECORD | {"continuous": True, "center_hz": -1e5}
+    pair = EARLIER | {"center_hz": None, "overlapping": [RECORD]}
+    write_pdw_table(tmp_path / "a.csv", [carrier, pair])
+    assert (tmp_path / "a.csv").read_text().split() == [
+        "toa_us,rf_mhz,pw_us,waveform",
+        "1000.0,,500.0,'=CW",
+        "2000.0,9400.0,500.0,LFM",
+    ]
+
+
+def test_annotations_carry_the_fit_and_both_edges_or_neither(tmp_path):
+    IQ.tofile(tmp_path / "a.cf32")
+    code = {"chips": 3, "code": [0, 0, 1], "mirrored": False, "period_s": 1e-4, "fit": 0.97}
+    records = [RECORD | code, EARLIER | {"bandwidth_hz": None, "tones_hz": None}]
+    write_annotations(tmp_path / "b.sigmf-meta", tmp_path / "a.cf32", records, sample_rate_hz=1e6)
+    weak, coded = json.loads((tmp_path / "b.sigmf-meta").read_text())["annotations"]
+    assert {name: coded[f"trisl:{name}"] for name in code} == code
+    assert (coded["core:freq_lower_edge"], coded["core:freq_upper_edge"]) == (9.3999e9, 9.4001e9)
+    assert not {"core:freq_lower_edge", "core:freq_upper_edge", "trisl:tones_hz"} & set(weak)
+    assert weak["trisl:center_hz"] == 9.4e9
+
+
 @pytest.mark.parametrize("existing", ["a.sigmf-meta", "a.sigmf-data"])
 def test_half_of_a_pair_is_never_replaced(tmp_path, existing):
     (tmp_path / existing).write_text("mine")
