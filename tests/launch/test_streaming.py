@@ -71,6 +71,17 @@ def test_a_table_is_printed_as_it_goes_and_ends_with_a_count(trisl, scene, capsy
     assert (max(map(len, lines)), lines[4].strip()) == (120, "period 3.84 µs, mirrored")
 
 
+def test_progress_on_a_terminal_is_wiped_before_each_row(trisl, scene, monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_S", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setattr(sys, "stderr", sys.stdout)
+    out = trisl(f"{PREDICT} --format=json")[1]
+    assert "\ra.cf32: 50%, 30 found" in out
+    shown = "".join(line.rpartition("\r\x1b[K")[2] for line in out.split("\n"))
+    assert len(json.loads(shown)) == 60
+
+
 def test_an_interrupt_keeps_what_is_done(trisl, scene):
     scene[5] = interrupt
     files = "--annotations=b.sigmf-meta --pdw_table=b.csv --plot=b.svg"

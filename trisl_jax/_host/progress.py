@@ -47,14 +47,18 @@ class Meter:
 
     def __init__(self, title: str) -> None:
         self._title, self._console = printable(title), rich.console.Console(stderr=True)
-        self._started = time.monotonic()
-        self._due, self._is_drawn = self._started + QUIET_S, False
+        self._first: tuple[float, float] | None = None
+        self._due, self._is_drawn = 0.0, False
 
     def show(self, share: float, text: str) -> None:
         """`share` of the work is done, or 0 if that is not known."""
-        if (now := time.monotonic()) < self._due:
+        now = time.monotonic()
+        if share and not self._first:  # The first part pays for compilation, and is not timed.
+            self._first, self._due = (now, share), now + QUIET_S
+        if not self._first or now < self._due:
             return
-        left = f", {(now - self._started) * (1 - share) / share:.0f} s left" if share else ""
+        spent_s, done = now - self._first[0], share - self._first[1]
+        left = f", {spent_s * (1 - share) / done:.0f} s left" if done > 0 else ""
         line = f"{self._title}: {share:.0%}, {text}{left}"
         if self._console.is_terminal and not self._console.is_dumb_terminal:
             self._is_drawn = True
