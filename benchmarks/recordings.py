@@ -1,4 +1,4 @@
-"""Recordings that hold several signals, with what is in them, and how reports are matched to that."""
+"""Recordings of several signals, what is in them, and how reports are matched to that."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -61,7 +61,9 @@ def pair(rng: Random, snr_db: float) -> tuple[np.ndarray, list[str]]:
     """Two of the varied nine in one record of 1,200 samples. The SNR is the weaker one's."""
     labels, x = [str(name) for name in rng.choice(signals.NINE, 2, replace=False)], white(rng, 1200)
     for label, gain_db in zip(labels, (0, rng.uniform(0, 3)), strict=True):
-        x += signals.received(rng, signals.varied(rng, label), 200, samples=1200) * 10 ** ((snr_db + gain_db) / 20)
+        x += signals.received(rng, signals.varied(rng, label), 200, samples=1200) * 10 ** (
+            (snr_db + gain_db) / 20
+        )
     return x, labels
 
 
@@ -69,14 +71,21 @@ def fmcw(rng: Random) -> tuple[np.ndarray, dict[str, Any]]:
     """At 0 dB, with a period of 100 to 1,000,000 samples, of which the recording holds over two."""
     period, shape = signals.log_uniform(rng, 100, 1e6), str(rng.choice(["up", "down", "triangle"]))
     band = max(signals.log_uniform(rng, 0.02, 0.6), 20 / period)
-    samples, centre = round(max(rng.uniform(2.2, 4) * period, 100_000)), rng.uniform(-0.45, 0.45) * (1 - band)
+    samples, centre = (
+        round(max(rng.uniform(2.2, 4) * period, 100_000)),
+        rng.uniform(-0.45, 0.45) * (1 - band),
+    )
     u = (np.arange(samples) / period + rng.random()) % 1
     law = {"up": u, "down": 1 - u, "triangle": 1 - abs(2 * u - 1)}[shape]
-    x = white(rng, samples) + signals.from_frequency(centre + band * (law - 0.5)).astype(np.complex64)
+    x = white(rng, samples) + signals.from_frequency(centre + band * (law - 0.5)).astype(
+        np.complex64
+    )
     return x, {"period_s": period, "bandwidth_hz": band, "shape": shape, "center_hz": centre}
 
 
-def lone_pulses(rng: Random, count: int, snr_db: float, names: Sequence[str] = signals.NINE) -> tuple[np.ndarray, list[Truth]]:
+def lone_pulses(
+    rng: Random, count: int, snr_db: float, names: Sequence[str] = signals.NINE
+) -> tuple[np.ndarray, list[Truth]]:
     """Pulses of 1,200 samples, about 10,000 apart."""
     x, truths = white(rng, 10_000 * count), []
     for k in range(count):

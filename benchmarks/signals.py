@@ -75,9 +75,9 @@ def costas(rng: Random, order: int) -> np.ndarray:
             return row
         for value in rng.permutation(order):
             new = {(len(row) - k, value - other) for k, other in enumerate(row)}
-            if value not in row and not new & used:
-                if found := extended([*row, value], used | new):
-                    return found
+            is_free = value not in row and not new & used
+            if is_free and (found := extended([*row, value], used | new)):
+                return found
         return None
 
     return np.array(extended([], frozenset()))
@@ -91,7 +91,13 @@ def _psk(rng: Random, chips: int, states: int) -> np.ndarray:
 
 def _code_numbers(chips: int, period: float, carrier: float) -> dict[str, Any]:
     rate = chips / period
-    return {"center_hz": carrier, "bandwidth_hz": rate, "chip_rate_hz": rate, "chips": chips, "period_s": period}
+    return {
+        "center_hz": carrier,
+        "bandwidth_hz": rate,
+        "chip_rate_hz": rate,
+        "chips": chips,
+        "period_s": period,
+    }
 
 
 def _band_of(x: np.ndarray, near: float) -> dict[str, float]:
@@ -110,7 +116,11 @@ def varied(rng: Random, name: str, *, longer: float = 1.0, narrower: float = 1.0
     n, carrier = round(longer * rng.uniform(840, 1200)), rng.uniform(0.05, 0.2)
     band, apart, close = rng.uniform([0.1, 0.03, 0.01], [0.25, 0.075, 0.03]) / narrower
     u = (np.arange(n) + 0.5) / n
-    code, f, numbers = np.ones(1), np.full(n, carrier), {"center_hz": carrier, "bandwidth_hz": 1 / n}
+    code, f, numbers = (
+        np.ones(1),
+        np.full(n, carrier),
+        {"center_hz": carrier, "bandwidth_hz": 1 / n},
+    )
     tones = {
         "2FSK": apart * rng.permutation(np.arange(rng.choice([5, 7, 11, 13])) % 2),
         "Stepped": close * np.arange(rng.integers(6, 11)),
@@ -132,7 +142,10 @@ def varied(rng: Random, name: str, *, longer: float = 1.0, narrower: float = 1.0
         f, code = f + _held(tones, n), np.tile(code, len(tones))
         numbers = {"chip_rate_hz": len(code) / n} if name == "FSK/BPSK" else {}
     if name == "FSK/LFM":
-        f, numbers = f + band / 8 * (np.arange(n) * 4 / n % 1), {"chirp_rate_hz_per_s": band / 2 / n}
+        f, numbers = (
+            f + band / 8 * (np.arange(n) * 4 / n % 1),
+            {"chirp_rate_hz_per_s": band / 2 / n},
+        )
     elif name.endswith("LFM"):
         f = f + band * u ** (2 if name == "NLFM" else 1)
         numbers |= {"center_hz": carrier + band / 2, "bandwidth_hz": band}
@@ -160,7 +173,12 @@ def long_polyphase(rng: Random, mirrored: bool = False) -> Sent:
     name, order = str(rng.choice(POLYPHASE)), round(log_uniform(rng, 3, 20))
     chips = round(log_uniform(rng, 9, 400)) if name in ("P3", "P4") else order**2
     code, either = polyphase(name, chips), mirrored and name in ("P1", "P2")
-    sent = _sent_code(rng, code.conj() if mirrored else code, ("P1", "P2") if either else (name,), rng.integers(1, 9))
+    sent = _sent_code(
+        rng,
+        code.conj() if mirrored else code,
+        ("P1", "P2") if either else (name,),
+        rng.integers(1, 9),
+    )
     return sent._replace(numbers=sent.numbers | ({} if either else {"mirrored": mirrored}))
 
 
@@ -193,7 +211,10 @@ def repeated_sweep(rng: Random) -> Sent:
     periods = round(periods) if periods < 2 or rng.random() < 0.6 else periods
     band, period = log_uniform(rng, 0.05, 0.7), log_uniform(rng, 100, 1000)
     period = max(period, 30 / band)
-    centre, u = rng.uniform(-0.5, 0.5) * (0.95 - band), np.arange(round(periods * period)) / period % 1
+    centre, u = (
+        rng.uniform(-0.5, 0.5) * (0.95 - band),
+        np.arange(round(periods * period)) / period % 1,
+    )
     law = {"up": u, "down": 1 - u, "triangle": 1 - abs(2 * u - 1)}[shape]
     rate = band / period * {"up": 1, "down": -1, "triangle": 2}[shape]
     numbers = {"center_hz": centre, "bandwidth_hz": band, "chirp_rate_hz_per_s": rate}
@@ -202,7 +223,7 @@ def repeated_sweep(rng: Random) -> Sent:
 
 
 def tone_code(rng: Random) -> Sent:
-    """2FSK or Stepped, with tones from one hop's bandwidth apart, and with or without steady phase."""
+    """2FSK or Stepped, with tones a hop's bandwidth or more apart, in steady phase or not."""
     name, per_hop = str(rng.choice(["2FSK", "Stepped"])), round(log_uniform(rng, 10, 200))
     if name == "2FSK":
         order = rng.permutation(np.arange(rng.integers(6, 64)) % 2)
@@ -213,7 +234,9 @@ def tone_code(rng: Random) -> Sent:
     tones = rng.uniform(-0.5, 0.5) * (0.9 - span) + spacing * order - span / 2
     phases = rng.random(len(tones)) * (rng.random() < 0.5)
     x = from_frequency(np.repeat(tones, per_hop)) * np.repeat(np.exp(2j * np.pi * phases), per_hop)
-    return Sent(x, (name,), {"center_hz": _band_of(x, np.mean([tones.min(), tones.max()]))["center_hz"]})
+    return Sent(
+        x, (name,), {"center_hz": _band_of(x, np.mean([tones.min(), tones.max()]))["center_hz"]}
+    )
 
 
 WIDER: dict[str, Callable[[Random], Sent]] = {
@@ -229,18 +252,28 @@ WIDER: dict[str, Callable[[Random], Sent]] = {
 
 def noise(rng: Random, n: int, band: float = 1.0) -> np.ndarray:
     """Of unit power, in that share of the band about 0 Hz."""
-    bins = (rng.normal(size=n) + 1j * rng.normal(size=n)) * (abs(np.fft.fftfreq(n)) <= max(band / 2, 1.5 / n))
+    bins = (rng.normal(size=n) + 1j * rng.normal(size=n)) * (
+        abs(np.fft.fftfreq(n)) <= max(band / 2, 1.5 / n)
+    )
     return np.fft.ifft(bins) * n / np.linalg.norm(bins)
 
 
 def stranger(rng: Random, kind: str) -> Sent:
     n = round(log_uniform(rng, 500, 4000))
     t, band = np.arange(n), log_uniform(rng, 0.03, 0.4)
-    slow = noise(rng, n, band / 5).real * 2**0.5 if rng.random() < 0.5 else np.sin(np.pi * band / 3 * t) * 1.4
+    slow = (
+        noise(rng, n, band / 5).real * 2**0.5
+        if rng.random() < 0.5
+        else np.sin(np.pi * band / 3 * t) * 1.4
+    )
     symbols = max(round(n * band / 2), 24)
     grid = (rng.integers(4, size=symbols) - 1.5) + 1j * (rng.integers(4, size=symbols) - 1.5)
-    rings = rng.choice([1, 2.6], symbols, p=[0.3, 0.7]) * np.exp(2j * np.pi * rng.integers(12, size=symbols) / 12)
-    carriers = np.exp(0.5j * np.pi * rng.integers(4, size=(n // 70 + 1, 64))) * (abs(np.fft.fftfreq(64)) < max(band, 0.1))
+    rings = rng.choice([1, 2.6], symbols, p=[0.3, 0.7]) * np.exp(
+        2j * np.pi * rng.integers(12, size=symbols) / 12
+    )
+    carriers = np.exp(0.5j * np.pi * rng.integers(4, size=(n // 70 + 1, 64))) * (
+        abs(np.fft.fftfreq(64)) < max(band, 0.1)
+    )
     blocks = np.fft.ifft(carriers)
     makers = {
         "AM": lambda: 1 + rng.uniform(0.35, 0.6) * slow,
@@ -248,27 +281,48 @@ def stranger(rng: Random, kind: str) -> Sent:
         "OFDM": lambda: np.hstack([blocks[:, -16:], blocks]).ravel()[:n],
         "QAM": lambda: _held(grid, n),
         "impulses": lambda: noise(rng, n) * np.isin(t, rng.integers(n, size=rng.integers(3, 20))),
-        "harmonics": lambda: sum(from_frequency(k * band / 4 * (1 + 0.3 * t / n)) / k**0.5 for k in (1, 2, 3)),
+        "harmonics": lambda: sum(
+            from_frequency(k * band / 4 * (1 + 0.3 * t / n)) / k**0.5 for k in (1, 2, 3)
+        ),
         "suppressed carrier": lambda: noise(rng, n, band).real,
         "phase noise": lambda: np.exp(1j * np.cumsum(rng.normal(size=n)) * band**0.5),
         "APSK": lambda: _held(rings, n),
         "4ASK": lambda: _held(rng.integers(1, 5, symbols), n),
         "crossing chirps": lambda: np.cos(np.pi * band * (t - n * rng.uniform(0.3, 0.7)) ** 2 / n),
-        "random hops": lambda: from_frequency(_held(rng.uniform(-1, 1, rng.integers(10, 25)), n) * max(band, 0.15)),
+        "random hops": lambda: from_frequency(
+            _held(rng.uniform(-1, 1, rng.integers(10, 25)), n) * max(band, 0.15)
+        ),
         "ringing": lambda: np.exp(-(t % (n / rng.integers(4, 12))) / n * 40),
-        "chaotic FM": lambda: from_frequency(band * _held(np.cos(rng.random() * 2.0 ** np.arange(2, 42)), n)),
+        "chaotic FM": lambda: from_frequency(
+            band * _held(np.cos(rng.random() * 2.0 ** np.arange(2, 42)), n)
+        ),
     }
     x = makers[kind]() * from_frequency(np.full(n, rng.uniform(-0.2, 0.2)))
     return Sent(x / np.sqrt(np.mean(abs(x) ** 2)), ("unknown",), {})
 
 
 TRAINED_STRANGERS = ("AM", "FM", "OFDM", "QAM", "impulses", "harmonics")
-NEW_STRANGERS = ("suppressed carrier", "phase noise", "APSK", "4ASK", "crossing chirps", "random hops", "ringing", "chaotic FM")
+NEW_STRANGERS = (
+    "suppressed carrier",
+    "phase noise",
+    "APSK",
+    "4ASK",
+    "crossing chirps",
+    "random hops",
+    "ringing",
+    "chaotic FM",
+)
 """Kinds that the network is never trained on."""
 
 
 def received(
-    rng: Random, sent: Sent, snr_db: float, *, samples: int | None = None, echoes: bool = False, noise_band: float = 1.0
+    rng: Random,
+    sent: Sent,
+    snr_db: float,
+    *,
+    samples: int | None = None,
+    echoes: bool = False,
+    noise_band: float = 1.0,
 ) -> np.ndarray:
     """The pulse somewhere in a record. `echoes` is the strong multipath."""
     n = len(sent.x)
@@ -281,6 +335,3 @@ def received(
         x *= n**0.5 / np.linalg.norm(x[:samples])
     around = from_frequency(np.full(samples, sent.numbers.get("center_hz", 0) * (noise_band < 1)))
     return x[:samples] + noise(rng, samples, noise_band) * around * 10 ** (-snr_db / 20)
-
-
-_from_frequency = from_frequency  # TEMP

@@ -24,7 +24,7 @@ class Sweep(NamedTuple):
         """From samples and cycles per sample to seconds and hertz."""
         centre_hz, band_hz = tuned_hz + self.centre * sample_rate_hz, self.band * sample_rate_hz
         rate, period_s = self.rate * sample_rate_hz**2, self.period / sample_rate_hz
-        return Sweep(*map(float, (centre_hz, band_hz, rate, period_s)), self.shape)
+        return Sweep(float(centre_hz), float(band_hz), float(rate), float(period_s), self.shape)
 
 
 class Whole(NamedTuple):

@@ -1,11 +1,12 @@
 """The signals in one block of a recording.
 
 Steady signals go first. In what is left, each frame of a noise-whitened spectrogram is scored for a
-ridge or for raised energy, and something is on wherever the scores add up to more than a fixed cost.
+ridge or for raised energy, and something is on where the scores add up to more than a fixed cost.
 Those stretches are sorted into their signals, and searched again for weak ones beside the strong.
 All scores are relative to the measured noise, so the false-alarm rate does not follow it.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -70,40 +71,65 @@ def _trimmed(x: Samples, box: Box, band: boxes.Band, floor: Floor) -> list[Box]:
     factor = max(int(0.5 / (band[1] - band[0])), 1)
     z, _ = boxes.cut_band(x[first:last], band, factor)
     noise = floor.noise(box.start, box.stop, FRAME)
-    inside = np.abs((np.fft.fftfreq(FRAME) - sum(band) / 2 + 0.5) % 1 - 0.5) <= (band[1] - band[0]) / 2 + 0.5 / FRAME
-    independent = noise[inside].mean() ** 2 / np.mean(noise[inside] ** 2) * (band[1] - band[0]) * factor
+    inside = (
+        np.abs((np.fft.fftfreq(FRAME) - sum(band) / 2 + 0.5) % 1 - 0.5)
+        <= (band[1] - band[0]) / 2 + 0.5 / FRAME
+    )
+    independent = (
+        noise[inside].mean() ** 2 / np.mean(noise[inside] ** 2) * (band[1] - band[0]) * factor
+    )
     level = noise.mean() * boxes.noise_share(band, noise)
     parts = boxes.on_times(np.abs(z) ** 2 / level, independent)
     edges = [(first + a * factor, first + b * factor) for a, b in parts or ()]
-    own = [Box(*span) for span in edges if Box(*span).overlap(box) > min(span[1] - span[0], box.duration) / 3]
+    own = [
+        Box(*span)
+        for span in edges
+        if Box(*span).overlap(box) > min(span[1] - span[0], box.duration) / 3
+    ]
     spans = [part[:2] for part in own] or [(max(box.start, 0), min(box.stop, len(x)))]
-    powers = [np.mean(np.abs(z[(a - first) // factor : (b - first) // factor + 1]) ** 2) - level for a, b in spans]
-    return [box._replace(start=a, stop=b, power=max(float(p), 1e-3 * level)) for (a, b), p in zip(spans, powers, strict=True)]
+    powers = [
+        np.mean(np.abs(z[(a - first) // factor : (b - first) // factor + 1]) ** 2) - level
+        for a, b in spans
+    ]
+    return [
+        box._replace(start=a, stop=b, power=max(float(p), 1e-3 * level))
+        for (a, b), p in zip(spans, powers, strict=True)
+    ]
 
 
 def _is_one(signals: Sequence[Box], span: Box) -> bool:
-    """Whether these are only the louder parts of one weak pulse, or one signal that is all there is."""
+    """Whether these are one signal, or only the louder parts of one weak pulse."""
     ordered = sorted(signals)
-    is_serial = all(a.overlap(b) < 3 * pieces.HOP for a, b in zip(ordered, ordered[1:], strict=False))
+    is_serial = all(a.overlap(b) < 3 * pieces.HOP for a, b in itertools.pairwise(ordered))
     return is_serial and (len(signals) <= 1 or max(box.power for box in signals) < 3 * _STRONG)
 
 
-def _sorted(x: Samples, span: Span, floor: Floor) -> Iterator[tuple[Box, Ridge | None, np.ndarray | None]]:
+def _sorted(
+    x: Samples, span: Span, floor: Floor
+) -> Iterator[tuple[Box, Ridge | None, np.ndarray | None]]:
     """Each signal in a stretch, with its ridge if it is long and its shadow if it is strong."""
     first, last = max(span[0] - 2 * FRAME, 0), min(span[1] + 2 * FRAME, len(x))
     noise = floor.noise(*span, pieces.FRAME)
-    noise = np.maximum(noise, 0.3 * np.quantile(noise, 0.75))  # Or leakage would loom in a stopband.
+    noise = np.maximum(
+        noise, 0.3 * np.quantile(noise, 0.75)
+    )  # Or leakage would loom in a stopband.
     signals, levels = pieces.sort_out(x[first:last], noise)
     hulls, whole = [pieces.hull(signal).later(first) for signal in signals], Box(*span)
     in_power = noise.mean() / pieces.FRAME
-    if _is_one(hulls, whole) and not any(box.power > _STRONG * 3 or box.duration > LONG for box in hulls):
+    if _is_one(hulls, whole) and not any(
+        box.power > _STRONG * 3 or box.duration > LONG for box in hulls
+    ):
         yield whole, None, None
         return
     for signal, box in zip(signals, hulls, strict=True):
         is_long = box.duration > LONG
         ridge = ridges.follow(signal, levels) if is_long else None
         shadow = pieces.shadow(box.later(-first), levels)
-        yield box._replace(power=box.power * in_power), ridge and ridge._replace(times=ridge.times + first), shadow
+        yield (
+            box._replace(power=box.power * in_power),
+            ridge and ridge._replace(times=ridge.times + first),
+            shadow,
+        )
 
 
 def _in_shadow(floor: Floor, shadows: Sequence[tuple[Box, np.ndarray]]) -> Floor:
@@ -111,17 +137,27 @@ def _in_shadow(floor: Floor, shadows: Sequence[tuple[Box, np.ndarray]]) -> Floor
     lifted = np.ones_like(floor.whitened)
     for box, shadow in shadows:
         frames = slice(max((box.start - 3 * FRAME) // HOP, 0), (box.stop + 2 * FRAME) // HOP)
-        lifted[frames] += scipy.ndimage.maximum_filter1d(shadow, 3, mode="wrap")[::2].astype(np.float32)
-    return floor._replace(whitened=floor.whitened / lifted, excess=np.where(lifted.max(axis=1) > 1, 0, floor.excess))
+        lifted[frames] += scipy.ndimage.maximum_filter1d(shadow, 3, mode="wrap")[::2].astype(
+            np.float32
+        )
+    return floor._replace(
+        whitened=floor.whitened / lifted, excess=np.where(lifted.max(axis=1) > 1, 0, floor.excess)
+    )
 
 
 def _band_of(box: Box, floor: Floor) -> Box:
     """A weak signal's band, where others leave it only a part of the whole."""
     frames = floor.whitened[box.start // HOP : max(box.stop // HOP, box.start // HOP + 1)]
     held = scipy.ndimage.uniform_filter1d(frames, _RIDGE_FRAMES, axis=0)
-    tops = np.fft.fftfreq(FRAME)[held.argmax(axis=1)][held.max(axis=1) >= np.median(held.max(axis=1))]
+    tops = np.fft.fftfreq(FRAME)[held.argmax(axis=1)][
+        held.max(axis=1) >= np.median(held.max(axis=1))
+    ]
     low, high = np.quantile(tops, [0.05, 0.95]) if len(tops) else WHOLE_BAND
-    return box._replace(low=low - 1 / FRAME, high=high + 1 / FRAME, power=float(floor.noise(box.start, box.stop, 1)[0]) / 4)
+    return box._replace(
+        low=low - 1 / FRAME,
+        high=high + 1 / FRAME,
+        power=float(floor.noise(box.start, box.stop, 1)[0]) / 4,
+    )
 
 
 def _pulses_and_ridges(x: Samples, bands: Sequence[Box]) -> tuple[list[Box], list[Long], Floor]:
@@ -133,13 +169,27 @@ def _pulses_and_ridges(x: Samples, bands: Sequence[Box]) -> tuple[list[Box], lis
             long += [Long(box, ridge)] if ridge else []
             found += [] if ridge else [box]
             shadows += [] if shadow is None else [(box, shadow)]
-    rest = _in_shadow(floor, [*shadows, *((box, np.full(pieces.FRAME, 1e3)) for box in found if box.band == WHOLE_BAND)]) if found or long else floor
+    rest = (
+        _in_shadow(
+            floor,
+            [
+                *shadows,
+                *((box, np.full(pieces.FRAME, 1e3)) for box in found if box.band == WHOLE_BAND),
+            ],
+        )
+        if found or long
+        else floor
+    )
     rest_scores = scores if rest is floor else _scores(rest)
     weak = _in_samples(best_spans(rest_scores, _PULSE_COST), frames, len(x)) if shadows else []
-    weak += faint.confirmed(x, rest, rest_scores, taken=[*weak, *((b.start, b.stop) for b in found)])
+    weak += faint.confirmed(
+        x, rest, rest_scores, taken=[*weak, *((b.start, b.stop) for b in found)]
+    )
     strong = [box for box, _ in shadows]
     for box in (Box(*span) for span in weak):
-        found.append(_band_of(box, rest) if any(box.overlap(other) > -4 * FRAME for other in strong) else box)
+        found.append(
+            _band_of(box, rest) if any(box.overlap(other) > -4 * FRAME for other in strong) else box
+        )
     return found, long, floor
 
 
@@ -149,11 +199,15 @@ def _is_left_over(box: Box, long: Long, floor: Floor) -> bool:
     if box.overlap(other) < -_CLICK or box.power > 2 * other.power:
         return False
     clicks = np.array([other.start, other.stop, *(ridges.resets(ridge) if ridge else ())])
-    if box.duration < _CLICK and np.any((clicks > box.start - _CLICK / 2) & (clicks < box.stop + _CLICK / 2)):
+    if box.duration < _CLICK and np.any(
+        (clicks > box.start - _CLICK / 2) & (clicks < box.stop + _CLICK / 2)
+    ):
         return True
     is_inside = (_band_of(box, floor) if box.band == WHOLE_BAND else box).clearance(other) < 0
     is_tone = other.high - other.low < _EDGE_BINS / 4
-    return is_inside and not is_tone and box.power < (_LEFT_BY_NOTCH if ridge else 1.5) * other.power
+    return (
+        is_inside and not is_tone and box.power < (_LEFT_BY_NOTCH if ridge else 1.5) * other.power
+    )
 
 
 def detect(x: Samples) -> Found:
@@ -175,7 +229,9 @@ def detect(x: Samples) -> Found:
     pulses = [
         part
         for box in found
-        for part in _trimmed(x, box, boxes.room(box, others, margin=box.high - box.low + _EDGE_BINS), floor)
+        for part in _trimmed(
+            x, box, boxes.room(box, others, margin=box.high - box.low + _EDGE_BINS), floor
+        )
         if not any(_is_left_over(part, other, floor) for other in long)
     ]
     return Found(x, sorted(pulses), long, floor.smooth)

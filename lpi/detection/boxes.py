@@ -62,7 +62,9 @@ class Box(NamedTuple):
             shift = 0
         low, high = min(self.low, other.low + shift), max(self.high, other.high + shift)
         start, stop = min(self.start, other.start), max(self.stop, other.stop)
-        power = np.average([self.power, other.power], weights=[self.duration + 1, other.duration + 1])
+        power = np.average(
+            [self.power, other.power], weights=[self.duration + 1, other.duration + 1]
+        )
         return Box(start, stop, low, min(high, low + 1), float(power))
 
     def later(self, samples: int) -> "Box":
@@ -95,8 +97,12 @@ def room(box: Box, others: Sequence[Box], *, margin: float) -> Band:
     for other in others:
         if other is not box and box.overlap(other) > 0 and (clear := box.clearance(other)) > 0:
             # The stronger of two neighbours reaches further.
-            share = clear * np.clip(0.5 + 0.1 * np.log((box.power + 1e-30) / (other.power + 1e-30)), 0.25, 0.75)
-            below, above = (below, min(above, share)) if box.towards(other) > 0 else (min(below, share), above)
+            share = clear * np.clip(
+                0.5 + 0.1 * np.log((box.power + 1e-30) / (other.power + 1e-30)), 0.25, 0.75
+            )
+            below, above = (
+                (below, min(above, share)) if box.towards(other) > 0 else (min(below, share), above)
+            )
     low, high = box.low - below, box.high + above
     if box.low > -0.5 + _SHOULDER / 4 and box.high < 0.5 - _SHOULDER / 4:
         low, high = max(low, -0.5), min(high, 0.5)
@@ -131,7 +137,9 @@ def cut_band(x: Samples, band: Band, factor: int = 1) -> tuple[Samples, float]:
     middle = round(sum(band) / 2 * size)
     # Each new sample stands in the middle of those that it replaces.
     delay = np.exp(1j * np.pi * (factor - 1) / size * bins).astype(np.complex64)
-    spectrum = scipy.fft.fft(x, size)[(middle + bins) % size] * _gains(bins / size, band[1] - band[0])
+    spectrum = scipy.fft.fft(x, size)[(middle + bins) % size] * _gains(
+        bins / size, band[1] - band[0]
+    )
     return scipy.fft.ifft(spectrum * delay)[:count] / factor, (middle / size + 0.5) % 1 - 0.5
 
 
@@ -140,7 +148,9 @@ def on_times(power: Float[np.ndarray, " samples"], independent: float) -> list[S
 
     `power` is over the noise's, and `independent` is what a sample is worth beside a white one.
     """
-    level = scipy.ndimage.uniform_filter1d(power, min(round(32 / independent), max(len(power) // 16, 1)))
+    level = scipy.ndimage.uniform_filter1d(
+        power, min(round(32 / independent), max(len(power) // 16, 1))
+    )
     strength = max(np.quantile(level, 0.8), level.max() / 8) - 1
     # Expecting less than the signal's own SNR keeps a fade from passing for a gap.
     if (snr := min(strength / 2, max(2, strength / 30))) < 0.25:

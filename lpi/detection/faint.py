@@ -29,7 +29,9 @@ _COST = 27.0
 def _windows() -> Complex[np.ndarray, "sweeps _WINDOW"]:
     u = np.arange(_WINDOW) / _WINDOW - 0.5
     taper = scipy.signal.windows.tukey(_WINDOW, 0.6, sym=False)
-    return (taper / np.linalg.norm(taper) * np.exp(-1j * np.pi * _SWEEPS[:, None] * u**2)).astype(np.complex64)
+    return (taper / np.linalg.norm(taper) * np.exp(-1j * np.pi * _SWEEPS[:, None] * u**2)).astype(
+        np.complex64
+    )
 
 
 def line_scores(x: Samples, noise: Float[np.ndarray, " _WINDOW"]) -> Float[np.ndarray, " frames"]:
@@ -48,13 +50,17 @@ def hints_at_a_pulse(x: Samples) -> bool:
     return bool(best_spans(line_scores(x.astype(np.complex64), noise), _COST / 2))
 
 
-def confirmed(x: Samples, floor: Floor, scores: Float[np.ndarray, " frames"], taken: Sequence[Span]) -> list[Span]:
+def confirmed(
+    x: Samples, floor: Floor, scores: Float[np.ndarray, " frames"], taken: Sequence[Span]
+) -> list[Span]:
     """The faint pulses outside the spans that are taken. `scores` are those of the first search."""
     is_free = np.ones(len(x) // HOP + 1, bool)
     for start, stop in taken:
         is_free[max((start - _WINDOW) // HOP, 0) : (stop + _WINDOW) // HOP] = False
     found: list[Span] = []
-    for first, last in best_spans(np.where(is_free[: len(scores)], scores + _LENIENCE, -10), _HINT_COST):
+    for first, last in best_spans(
+        np.where(is_free[: len(scores)], scores + _LENIENCE, -10), _HINT_COST
+    ):
         start = max(first * HOP - _REACH, found[-1][1] if found else 0)
         stop = min(last * HOP + FRAME + _REACH, len(x))
         if stop - start < _WINDOW:
@@ -62,5 +68,7 @@ def confirmed(x: Samples, floor: Floor, scores: Float[np.ndarray, " frames"], ta
         own = line_scores(x[start:stop], floor.noise(start, stop, _WINDOW))
         own[~is_free[(start + _STEP * np.arange(len(own)) + _WINDOW // 2) // HOP]] = -_COST
         rim = (_WINDOW - _STEP) // 2
-        found += [(start + a * _STEP + rim, start + b * _STEP + rim) for a, b in best_spans(own, _COST)]
+        found += [
+            (start + a * _STEP + rim, start + b * _STEP + rim) for a, b in best_spans(own, _COST)
+        ]
     return found

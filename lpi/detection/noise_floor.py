@@ -42,18 +42,28 @@ class Floor(NamedTuple):
         """The noise's spectrum between two samples, in so many bins."""
         level = self.level[min(max((start + stop) // (2 * HOP), 0), len(self.level) - 1)]
         colour = np.interp(np.arange(bins) / bins, np.arange(FRAME) / FRAME, self.colour, period=1)
-        return (level * (colour if bins > 1 else self.colour.mean(keepdims=True))).astype(np.float32)
+        return (level * (colour if bins > 1 else self.colour.mean(keepdims=True))).astype(
+            np.float32
+        )
 
     def under(self, signals: Sequence[Box]) -> "Floor":
         """With the peaks that steady signals reach counted as noise."""
         if not signals:
             return self
         offsets = [(np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5 for box in signals]
-        near = [np.abs(f) < (box.high - box.low) / 2 + 0.1 for f, box in zip(offsets, signals, strict=True)]
+        near = [
+            np.abs(f) < (box.high - box.low) / 2 + 0.1
+            for f, box in zip(offsets, signals, strict=True)
+        ]
         held = scipy.ndimage.uniform_filter1d(self.whitened[:4096], 3, axis=0)
-        peaks = np.quantile(scipy.ndimage.maximum_filter1d(held, 128, axis=0), 0.3, axis=0) / _USUAL_PEAK
+        peaks = (
+            np.quantile(scipy.ndimage.maximum_filter1d(held, 128, axis=0), 0.3, axis=0)
+            / _USUAL_PEAK
+        )
         lift = np.where(np.any(near, axis=0), np.maximum(peaks, 1), 1).astype(np.float32)
-        return self._replace(whitened=self.whitened / lift, excess=0 * self.excess, colour=self.colour * lift)
+        return self._replace(
+            whitened=self.whitened / lift, excess=0 * self.excess, colour=self.colour * lift
+        )
 
 
 def spectrogram(x: Samples, frame: int = FRAME) -> Float[np.ndarray, "... frames bins"]:

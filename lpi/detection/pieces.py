@@ -1,7 +1,7 @@
 """Sorts a busy stretch of a recording into its signals.
 
-The loud cells of a spectrogram form connected pieces. From the strongest down, a piece is dropped if
-it is no more than the leakage of those before it, and pieces that follow one another without a break
+The loud cells of a spectrogram form connected pieces. From the strongest down, a piece is dropped
+if it is no more than the leakage of those before it. Pieces that follow one another without a break
 are the hops, or the sweeps, of one signal.
 """
 
@@ -23,14 +23,14 @@ _SMOOTHED_FRAMES = 3
 _LOUD = 3.0
 """Over the noise, for a cell to be part of a piece."""
 _SURE = 45.0
-"""The least energy over the noise in a piece's cells. Noise reaches it less than once in 10⁹ samples."""
+"""The least energy over the noise in a piece's cells."""
 _CONTOUR = 0.12
 """A piece is outlined at this share of the strongest cell nearby."""
 _NEARBY = (3, 7)
 """In frames and bins."""
 _BAND_SHARE = 0.97
 _STEP_LEAKAGE = 0.6
-"""A step in phase puts up to this share of a signal's power, over the squared distance, in a bin."""
+"""A step in phase puts up to this share of the power, over the squared distance, in a bin."""
 _OVER_LEAKAGE = 2.5
 _CLICK_FRAMES = 6
 _NEAR_HOP = 0.06
@@ -43,7 +43,7 @@ _LONGEST_CODE = 2**15
 _FLAT = 1.75
 """The most by which the power of one signal's lines varies when they are added up."""
 _SIDELOBE = 3.0
-"""A line at the distance d from a code of the band b has at most this times (b/πd)² of its power."""
+"""A line at a distance d from a code of band b has at most this times (b/πd)² of its power."""
 
 
 class Piece(NamedTuple):
@@ -71,7 +71,9 @@ def hull(pieces: Sequence[Piece]) -> Box:
 def _band(frames: np.ndarray, bins: np.ndarray, excess: np.ndarray) -> tuple[float, float]:
     spectrum = np.bincount(bins, excess, FRAME)
     # Counting from an empty bin keeps a band that wraps in one part.
-    first = int(spectrum.argmax()) - int(np.argmin(np.roll(spectrum[::-1], spectrum.argmax() + 1) > 0))
+    first = int(spectrum.argmax()) - int(
+        np.argmin(np.roll(spectrum[::-1], spectrum.argmax() + 1) > 0)
+    )
     held = np.cumsum(np.roll(spectrum, -first)) / spectrum.sum()
     low, high = np.searchsorted(held, [(1 - _BAND_SHARE) / 2, (1 + _BAND_SHARE) / 2])
     wraps = np.floor((first + (low + high) / 2) / FRAME + 0.5)
@@ -87,7 +89,12 @@ def _piece(frames: np.ndarray, bins: np.ndarray, levels: np.ndarray) -> Piece:
     filled, on = np.minimum(profile / power, 1), np.flatnonzero(profile > 0.4 * power)
     head, tail = on[0] + 1 - filled[: on[0] + 1].sum(), on[-1] + filled[on[-1] :].sum()
     start, stop = (round((first + edge - 0.5) * HOP) for edge in (head, tail))
-    return Piece(Box(start, max(stop, start + 1), *_band(frames, bins, excess), power), excess.sum(), frames, bins)
+    return Piece(
+        Box(start, max(stop, start + 1), *_band(frames, bins, excess), power),
+        excess.sum(),
+        frames,
+        bins,
+    )
 
 
 def _pieces(levels: Float[np.ndarray, "frames bins"]) -> list[Piece]:
@@ -95,8 +102,12 @@ def _pieces(levels: Float[np.ndarray, "frames bins"]) -> list[Piece]:
     smooth = scipy.ndimage.uniform_filter1d(levels, _SMOOTHED_FRAMES, axis=0, mode="constant")
     nearby = scipy.ndimage.maximum_filter(smooth, _NEARBY, mode=("nearest", "wrap"))
     distance = np.abs(np.fft.fftfreq(FRAME, 1 / FRAME))
-    leaks = scipy.linalg.circulant(np.where(distance > 2, _STEP_LEAKAGE / 2 / np.maximum(distance, 1) ** 2, 0))
-    is_loud = smooth > np.maximum(_LOUD + (smooth - 1) @ leaks.astype(np.float32), _CONTOUR * nearby)
+    leaks = scipy.linalg.circulant(
+        np.where(distance > 2, _STEP_LEAKAGE / 2 / np.maximum(distance, 1) ** 2, 0)
+    )
+    is_loud = smooth > np.maximum(
+        _LOUD + (smooth - 1) @ leaks.astype(np.float32), _CONTOUR * nearby
+    )
     quietest = int(is_loud.sum(axis=0).argmin())
     labels, count = scipy.ndimage.label(np.roll(is_loud, -quietest, axis=1), np.ones((3, 3)))
     frames, bins = np.nonzero(labels)
@@ -105,7 +116,9 @@ def _pieces(levels: Float[np.ndarray, "frames bins"]) -> list[Piece]:
     order = np.flatnonzero(is_sure[owners])
     order = order[np.argsort(owners[order], kind="stable")]
     groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if len(order) else []
-    return sorted((_piece(frames[own], bins[own], levels) for own in groups), key=lambda p: -p.energy)
+    return sorted(
+        (_piece(frames[own], bins[own], levels) for own in groups), key=lambda p: -p.energy
+    )
 
 
 def _frames(box: Box, count: int) -> slice:
@@ -113,20 +126,26 @@ def _frames(box: Box, count: int) -> slice:
 
 
 def leakage(box: Box, levels: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " bins"]:
-    """The sidelobes of a signal, which fall with the square of the distance, as high as they are seen."""
+    """A signal's sidelobes, which fall with the square of the distance, as high as are seen."""
     half = (box.high - box.low) / 2 * FRAME
     distance = np.abs((np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5) * FRAME
     mean = levels[_frames(box, len(levels))].mean(axis=0) - 1
     beside = (distance > half + 1) & (distance < 4 * half + 8)
     above = (np.fft.fftfreq(FRAME) - box.centre) % 1 < 0.5
     # Another signal may lie on one side, and sidelobes lie on both.
-    seen = [np.quantile((mean * distance**2)[own], 0.8) for own in (beside & above, beside & ~above) if own.any()]
+    seen = [
+        np.quantile((mean * distance**2)[own], 0.8)
+        for own in (beside & above, beside & ~above)
+        if own.any()
+    ]
     height = np.clip(1.5 * min(seen, default=0), 0, box.power * half)
     return height / np.maximum(distance, max(half, 1)) ** 2
 
 
 def _step_leakage(box: Box) -> Float[np.ndarray, " bins"]:
-    distance = np.abs((np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5) - (box.high - box.low) / 2
+    distance = (
+        np.abs((np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5) - (box.high - box.low) / 2
+    )
     return _STEP_LEAKAGE * box.power / np.maximum(distance * FRAME + 1, 1) ** 2
 
 
@@ -137,7 +156,9 @@ def _own_pieces(pieces: Sequence[Piece], levels: np.ndarray) -> list[Piece]:
         cells = piece.frames, piece.bins
         is_click = np.ptp(piece.frames) < _CLICK_FRAMES
         expected = steady[cells] + is_click * clicks[cells]
-        if np.sum(np.maximum(levels[cells] - _OVER_LEAKAGE * expected, 0)) > max(0.25 * piece.energy, _SURE / 2):
+        if np.sum(np.maximum(levels[cells] - _OVER_LEAKAGE * expected, 0)) > max(
+            0.25 * piece.energy, _SURE / 2
+        ):
             kept.append(piece)
             frames = _frames(piece.box, len(levels))
             steady[frames] += leakage(piece.box, levels)
@@ -154,31 +175,48 @@ def _follows(first: Box, second: Box) -> bool:
         return False
     if abs(first.towards(second)) < _NEAR_HOP or first.clearance(second) < _NEAR_HOP / 3:
         return stronger < _NEAR_POWERS * weaker
-    is_multiple = abs(longer - round(longer / shorter) * shorter) < 0.6 * leeway and longer < 4.5 * shorter
+    is_multiple = (
+        abs(longer - round(longer / shorter) * shorter) < 0.6 * leeway and longer < 4.5 * shorter
+    )
     if longer < _SHORT_HOP:
         return stronger < _NEAR_POWERS * weaker
     return stronger < _FAR_POWERS * weaker and (is_multiple)
 
 
 def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
-    boxes, links = [piece.box for piece in pieces], scipy.cluster.hierarchy.DisjointSet(range(len(pieces)))
+    boxes, links = (
+        [piece.box for piece in pieces],
+        scipy.cluster.hierarchy.DisjointSet(range(len(pieces))),
+    )
     starts = np.array([box.start for box in boxes])
     for k, box in enumerate(boxes):
-        later = [j for j in np.flatnonzero(np.abs(starts - box.stop) < 3 * HOP) if j != k and _follows(box, boxes[j])]
+        later = [
+            j
+            for j in np.flatnonzero(np.abs(starts - box.stop) < 3 * HOP)
+            if j != k and _follows(box, boxes[j])
+        ]
         if later:
             links.merge(k, min(later, key=lambda j: abs(box.towards(boxes[j]))))
     return [[pieces[k] for k in sorted(members)] for members in links.subsets()]
 
 
 def _is_sidelobe(whole: Box, part: Box) -> bool:
-    bound = _SIDELOBE * whole.power * ((whole.high - whole.low) / (np.pi * max(abs(whole.towards(part)), 1e-3))) ** 2
-    is_diffuse = part.high - part.low > 3 * (whole.high - whole.low) and part.power < whole.power / 30
+    bound = (
+        _SIDELOBE
+        * whole.power
+        * ((whole.high - whole.low) / (np.pi * max(abs(whole.towards(part)), 1e-3))) ** 2
+    )
+    is_diffuse = (
+        part.high - part.low > 3 * (whole.high - whole.low) and part.power < whole.power / 30
+    )
     is_weak = is_diffuse or part.power < min(bound, whole.power / 6)
     return is_weak and whole.overlap(part) > part.duration - 1.5 * HOP
 
 
-def _add_up_flat(one: Sequence[Piece], other: Sequence[Piece], both: Box, levels: np.ndarray) -> bool:
-    """One signal's envelope stays constant as it fades from line to line. Two signals' powers add."""
+def _add_up_flat(
+    one: Sequence[Piece], other: Sequence[Piece], both: Box, levels: np.ndarray
+) -> bool:
+    """One signal's power stays constant as it fades from line to line. Two signals' powers add."""
     bins = np.unique(np.concatenate([piece.bins for piece in (*one, *other)]))
     power = (levels[both.start // HOP + 2 : both.stop // HOP - 1, bins] - 1).sum(axis=1)
     if len(power) < 3:
@@ -187,10 +225,15 @@ def _add_up_flat(one: Sequence[Piece], other: Sequence[Piece], both: Box, levels
     return bool(np.ptp(power) < (_FLAT - 1) * power.min() + 3 * (power.mean() + len(bins)) ** 0.5)
 
 
-def _belongs(own: Sequence[Piece], whole: Box, signal: Sequence[Piece], part: Box, levels: np.ndarray) -> bool:
+def _belongs(
+    own: Sequence[Piece], whole: Box, signal: Sequence[Piece], part: Box, levels: np.ndarray
+) -> bool:
     """Whether two sets of pieces that are on together are the lines of one signal."""
     widest = max(whole.high - whole.low, part.high - part.low)
-    if whole.overlap(part) < -HOP * (len(own) + len(signal) > 2) or whole.duration > 16 * part.duration + _LONGEST_CODE:
+    if (
+        whole.overlap(part) < -HOP * (len(own) + len(signal) > 2)
+        or whole.duration > 16 * part.duration + _LONGEST_CODE
+    ):
         return False
     if whole.overlap(part) > part.duration - 2 * HOP and whole.clearance(part) < 1.5 / FRAME:
         return part.power < 2 * whole.power
@@ -198,7 +241,11 @@ def _belongs(own: Sequence[Piece], whole: Box, signal: Sequence[Piece], part: Bo
         return whole.clearance(part) < widest / 2 + _NEAR_HOP / 4
     is_staggered = whole.overlap(part) < min(whole.duration, part.duration) - HOP
     is_alike = is_staggered and whole.power < _NEAR_POWERS * part.power
-    return is_alike and _add_up_flat(own, signal, whole.hull(part), levels) and whole.clearance(part) < widest + _NEAR_HOP
+    return (
+        is_alike
+        and _add_up_flat(own, signal, whole.hull(part), levels)
+        and whole.clearance(part) < widest + _NEAR_HOP
+    )
 
 
 def _joined(pieces: Sequence[Piece], levels: np.ndarray) -> list[list[Piece]]:
@@ -208,13 +255,22 @@ def _joined(pieces: Sequence[Piece], levels: np.ndarray) -> list[list[Piece]]:
         for signal in signals:
             box = hull(signal)
             during = [k for k, (whole, _) in enumerate(merged) if whole.overlap(box) > -HOP]
-            if any(_is_sidelobe(merged[k][0], box) and merged[k][0].duration < _LONGEST_CODE for k in during):
+            if any(
+                _is_sidelobe(merged[k][0], box) and merged[k][0].duration < _LONGEST_CODE
+                for k in during
+            ):
                 continue
-            k = next((k for k in during if _belongs(merged[k][1], merged[k][0], signal, box, levels)), None)
+            k = next(
+                (k for k in during if _belongs(merged[k][1], merged[k][0], signal, box, levels)),
+                None,
+            )
             if k is None:
                 merged.append((box, signal))
             else:
-                merged[k] = merged[k][0].hull(box)._replace(power=merged[k][0].power), [*merged[k][1], *signal]
+                merged[k] = (
+                    merged[k][0].hull(box)._replace(power=merged[k][0].power),
+                    [*merged[k][1], *signal],
+                )
         signals = [own for _, own in merged]
     return signals
 

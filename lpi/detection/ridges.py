@@ -53,7 +53,10 @@ def follow(signal: Sequence[pieces.Piece], levels: Float[np.ndarray, "frames bin
 def within(x: Samples, box: Box) -> Ridge:
     """The strongest frequency of a narrow band in each frame."""
     levels = spectrogram(x, _NARROW_FRAME)
-    bins = np.arange(round(box.low * _NARROW_FRAME), round(box.high * _NARROW_FRAME) + 1) % _NARROW_FRAME
+    bins = (
+        np.arange(round(box.low * _NARROW_FRAME), round(box.high * _NARROW_FRAME) + 1)
+        % _NARROW_FRAME
+    )
     frames = _usual_frames(levels[:, bins] + 1e-30)
     top = bins[levels[:, bins][frames].argmax(axis=1)]
     return Ridge((frames + 1.0) * _NARROW_FRAME / 2, _peaks(levels, frames, top, box.centre))
@@ -62,7 +65,11 @@ def within(x: Samples, box: Box) -> Ridge:
 def is_smooth(ridge: Ridge) -> bool:
     """Whether it follows a signal, and does not jump about in a band that the signal fills."""
     bends = np.abs(np.diff(ridge.frequencies, 2))
-    return len(bends) > 0 and np.quantile(bends, 0.75) < 1 / _NARROW_FRAME and np.ptp(np.quantile(ridge.frequencies, [0.1, 0.9])) > _NARROWEST_SWEEP
+    return (
+        len(bends) > 0
+        and np.quantile(bends, 0.75) < 1 / _NARROW_FRAME
+        and np.ptp(np.quantile(ridge.frequencies, [0.1, 0.9])) > _NARROWEST_SWEEP
+    )
 
 
 def resets(ridge: Ridge) -> Float[np.ndarray, " resets"]:
@@ -78,7 +85,9 @@ def without(x: Samples, ridge: Ridge) -> Samples:
     carrier = np.exp(2j * np.pi * cycles.astype(np.float32))
     slow = x[first:last] * carrier.conj()
     for _ in range(2):  # What one pass leaves of a signal beside the ridge, the next takes.
-        slow = slow - scipy.ndimage.uniform_filter1d(scipy.ndimage.uniform_filter1d(slow, _NOTCH_SAMPLES), _NOTCH_SAMPLES)
+        slow = slow - scipy.ndimage.uniform_filter1d(
+            scipy.ndimage.uniform_filter1d(slow, _NOTCH_SAMPLES), _NOTCH_SAMPLES
+        )
     return np.concatenate([x[:first], slow * carrier, x[last:]])
 
 

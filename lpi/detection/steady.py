@@ -52,13 +52,19 @@ def _frames(x: Samples) -> Float[np.ndarray, "frames FRAME"]:
 def _around(spectrum: np.ndarray, share: float, bins: int) -> np.ndarray:
     """A quantile of each bin's surroundings."""
     stride = max(bins // 32, 1)
-    coarse = scipy.ndimage.percentile_filter(spectrum[::stride], 100 * share, bins // stride, mode="wrap")
+    coarse = scipy.ndimage.percentile_filter(
+        spectrum[::stride], 100 * share, bins // stride, mode="wrap"
+    )
     return np.repeat(coarse, stride)[: len(spectrum)]
 
 
 def _oscillator(frequency: float, samples: int) -> Samples:
-    rows = np.exp(2j * np.pi * frequency * _GROUP * np.arange(-(-samples // _GROUP))).astype(np.complex64)
-    return np.outer(rows, np.exp(2j * np.pi * frequency * np.arange(_GROUP)).astype(np.complex64)).ravel()[:samples]
+    rows = np.exp(2j * np.pi * frequency * _GROUP * np.arange(-(-samples // _GROUP))).astype(
+        np.complex64
+    )
+    return np.outer(
+        rows, np.exp(2j * np.pi * frequency * np.arange(_GROUP)).astype(np.complex64)
+    ).ravel()[:samples]
 
 
 def _phasors(x: Samples, frequency: float) -> Samples:
@@ -68,7 +74,9 @@ def _phasors(x: Samples, frequency: float) -> Samples:
 
 
 def _median(z: Samples, size: int) -> Samples:
-    real, imaginary = (scipy.ndimage.median_filter(p, size, mode="mirror") for p in (z.real, z.imag))
+    real, imaginary = (
+        scipy.ndimage.median_filter(p, size, mode="mirror") for p in (z.real, z.imag)
+    )
     return real + 1j * imaginary
 
 
@@ -76,7 +84,10 @@ def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
     """The tone near that frequency, carried on through any pulses; None if it is not steady."""
     phasors = _phasors(x, frequency)
     limited = phasors / np.maximum(np.abs(phasors), np.quantile(np.abs(phasors), 0.5) + 1e-30)
-    lines, offsets = np.abs(scipy.fft.fft(limited, 8 * len(phasors))), np.fft.fftfreq(8 * len(phasors), _GROUP)
+    lines, offsets = (
+        np.abs(scipy.fft.fft(limited, 8 * len(phasors))),
+        np.fft.fftfreq(8 * len(phasors), _GROUP),
+    )
     frequency += offsets[np.where(np.abs(offsets) < 1 / FRAME, lines, 0).argmax()]
     frequency *= abs(frequency) * len(x) > 0.5
     phasors = _phasors(x, frequency)
@@ -94,12 +105,21 @@ def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
     stray = np.quantile(np.abs(own - track) ** 2, 0.5)
     spectrum = np.abs(scipy.fft.fft(x[first * _GROUP :][:FRAME] * np.hanning(FRAME))) ** 2
     floor = 3 * np.quantile(spectrum, 0.8) / (0.375 * FRAME * _GROUP)
-    if moves.max(initial=0) > 0.3 * amplitude**2 + 30 * noise / size or stray > 0.01 * amplitude**2 + floor:
+    if (
+        moves.max(initial=0) > 0.3 * amplitude**2 + 30 * noise / size
+        or stray > 0.01 * amplitude**2 + floor
+    ):
         return None
     centres = (np.arange(first, last) + 0.5) * _GROUP
-    tone = np.interp(np.arange(len(x)), centres, scipy.ndimage.uniform_filter1d(track, size // 2 + 1))
+    tone = np.interp(
+        np.arange(len(x)), centres, scipy.ndimage.uniform_filter1d(track, size // 2 + 1)
+    )
     tone = tone.astype(np.complex64) * _oscillator(frequency, len(x))
-    gains = np.clip((x * tone.conj()).real / amplitude**2 - 0.5, -1 - 3 * noise**0.5 * 16 / amplitude, 1 + 3 * noise**0.5 * 16 / amplitude)
+    gains = np.clip(
+        (x * tone.conj()).real / amplitude**2 - 0.5,
+        -1 - 3 * noise**0.5 * 16 / amplitude,
+        1 + 3 * noise**0.5 * 16 / amplitude,
+    )
     start, stop = _edge(gains, first * _GROUP, 1), _edge(gains, last * _GROUP, -1)
     if not all(_is_step(x, edge, side, amplitude**2) for edge, side in ((start, 1), (stop, -1))):
         return None
@@ -112,7 +132,9 @@ def _edge(gains: np.ndarray, near: int, side: int) -> int:
     low, high = max(near - 8 * _GROUP, 0), min(near + 8 * _GROUP, len(gains))
     total = side * np.append(0, np.cumsum(gains[low:high], dtype=float))
     end = 0 if side > 0 else -1
-    is_open = (low == 0 if side > 0 else high == len(gains)) and total[end] - total.min() < 8 * np.var(gains[low:high]) + 1
+    is_open = (low == 0 if side > 0 else high == len(gains)) and total[
+        end
+    ] - total.min() < 8 * np.var(gains[low:high]) + 1
     return (low if side > 0 else high) if is_open else low + int(total.argmin())
 
 
@@ -127,8 +149,16 @@ def _is_step(x: Samples, edge: int, side: int, power: float) -> bool:
 def _constant_power(x: Samples, box: Box) -> float:
     """The power of constant envelope that is in a band nearly all the time; else zero."""
     factor = max(int(1 / (box.high - box.low)), 1)
-    parts = [x[start : start + _TESTED_SAMPLES // 4] for start in np.linspace(0, max(len(x) - _TESTED_SAMPLES // 4, 0), 4, dtype=int)]
-    z = np.concatenate([cut_band(part, box.band, factor)[0] for part in parts[: 1 if len(x) < _TESTED_SAMPLES // 4 else 4]])
+    parts = [
+        x[start : start + _TESTED_SAMPLES // 4]
+        for start in np.linspace(0, max(len(x) - _TESTED_SAMPLES // 4, 0), 4, dtype=int)
+    ]
+    z = np.concatenate(
+        [
+            cut_band(part, box.band, factor)[0]
+            for part in parts[: 1 if len(x) < _TESTED_SAMPLES // 4 else 4]
+        ]
+    )
     power = np.abs(z).astype(float) ** 2
     rows = power[: len(power) // 64 * 64].reshape(-1, 64)
     if len(rows) < 2:
@@ -137,9 +167,14 @@ def _constant_power(x: Samples, box: Box) -> float:
     means = rows.mean(axis=1)
     usual = rows[means < 1.6 * np.quantile(means, 0.3)]
     steadiness = 2 - np.mean(usual**2) / usual.mean() ** 2
-    # Gaussian noise has a steadiness of 0, give or take 2/√n. A signal of equal power brings it to ¼.
-    is_steady = steadiness > max(9 / usual.size**0.5, 0.08) and np.quantile(means, 0.03) > 0.5 * usual.mean()
-    return float(steadiness**0.5 * usual.mean()) if is_steady and len(usual) > 0.3 * len(rows) else 0.0
+    # Gaussian noise has a steadiness of 0, give or take 2/√n. An equal signal brings it to ¼.
+    is_steady = (
+        steadiness > max(9 / usual.size**0.5, 0.08)
+        and np.quantile(means, 0.03) > 0.5 * usual.mean()
+    )
+    return (
+        float(steadiness**0.5 * usual.mean()) if is_steady and len(usual) > 0.3 * len(rows) else 0.0
+    )
 
 
 def _lasting_bands(lasting: np.ndarray, frames: int) -> list[Box]:
@@ -149,11 +184,16 @@ def _lasting_bands(lasting: np.ndarray, frames: int) -> list[Box]:
     found = []
     for floor in (_around(broad, 0.15, FRAME // 2), np.quantile(broad, 0.1)):
         is_loud = lines | (broad > (1.3 + 1 / frames**0.5) * floor)
-        is_loud = scipy.ndimage.binary_closing(np.pad(is_loud, _COMB_GAP), np.ones(_COMB_GAP))[_COMB_GAP:-_COMB_GAP]
+        is_loud = scipy.ndimage.binary_closing(np.pad(is_loud, _COMB_GAP), np.ones(_COMB_GAP))[
+            _COMB_GAP:-_COMB_GAP
+        ]
         for low, high in runs(is_loud):
             excess = np.cumsum(np.maximum(lasting - floor, 0)[low:high])
             first, last = low + np.searchsorted(excess, excess[-1] * np.array([0.02, 0.98]))
-            if last - first > _TONE_BINS and np.diff(excess[::_TONE_BINS], prepend=0).max() < 0.7 * excess[-1]:
+            if (
+                last - first > _TONE_BINS
+                and np.diff(excess[::_TONE_BINS], prepend=0).max() < 0.7 * excess[-1]
+            ):
                 rim = 0.12 * (last - first) + 4
                 found.append(Box(0, 0, (first - rim) / FRAME - 0.5, (last + rim) / FRAME - 0.5))
     return found
@@ -163,7 +203,10 @@ def _is_one_line(lasting: np.ndarray, mean: np.ndarray, box: Box) -> bool:
     """Whether most of what a band always holds above the noise is a tone."""
     inside = slice(max(round((box.low + 0.5) * FRAME), 0), round((box.high + 0.5) * FRAME))
     line = np.convolve(lasting[inside] - np.median(lasting[inside]), np.ones(_TONE_BINS)).max()
-    return bool(line > 0.6 * np.sum(np.maximum(lasting[inside] - np.median(lasting), 0)) and lasting[inside].max() > 0.3 * mean[inside].max())
+    return bool(
+        line > 0.6 * np.sum(np.maximum(lasting[inside] - np.median(lasting), 0))
+        and lasting[inside].max() > 0.3 * mean[inside].max()
+    )
 
 
 def notched(x: Samples, box: Box) -> Samples:
@@ -185,7 +228,9 @@ def take_out(x: Samples) -> Steady:
     spectra, tones, bands = _frames(x), [], list[Box]()
     lasting = np.median(spectra, axis=0) / np.log(2)
     # A slow sweep is seldom in any one fine bin, but a narrow one is always in a coarse bin.
-    coarse = np.median(scipy.ndimage.uniform_filter1d(spectra, _COARSE_BINS, axis=1, mode="wrap"), axis=0)
+    coarse = np.median(
+        scipy.ndimage.uniform_filter1d(spectra, _COARSE_BINS, axis=1, mode="wrap"), axis=0
+    )
     for box in (*_lasting_bands(coarse, len(spectra)), *_lasting_bands(lasting, len(spectra))):
         if _is_one_line(lasting, spectra.mean(axis=0), box):
             continue
@@ -193,7 +238,9 @@ def take_out(x: Samples) -> Steady:
             bands.append(box._replace(stop=len(x), power=power))
     often = np.quantile(spectra, 1 - _TONE_SHARE * 0.8, axis=0)
     floor = _around(often, 0.5, 128)
-    is_line = (often > (3 + 8 / len(spectra) ** 0.5) * floor) & (often == scipy.ndimage.maximum_filter1d(often, 5, mode="wrap"))
+    is_line = (often > (3 + 8 / len(spectra) ** 0.5) * floor) & (
+        often == scipy.ndimage.maximum_filter1d(often, 5, mode="wrap")
+    )
     is_line &= often > _FAINTEST_TONE * FRAME * np.median(floor) / 2
     for line in sorted(np.flatnonzero(is_line), key=lambda k: -lasting[k])[:_MOST_TONES]:
         place = Box(0, 0, line / FRAME - 0.5, line / FRAME - 0.5)

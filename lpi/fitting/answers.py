@@ -20,11 +20,21 @@ class Examined(NamedTuple):
         return measure(self.pulse, self.prepared, self.choice)
 
 
-def examine(pulse: Pulse, proposals: Mapping[str, float], *, is_radar: bool, among: Collection[str]) -> Examined:
-    """`proposals` are the network's probabilities, and `among` the classes that may be the answer."""
+def examine(
+    pulse: Pulse, proposals: Mapping[str, float], *, is_radar: bool, among: Collection[str]
+) -> Examined:
+    """`proposals` are the network's probabilities, and `among` the possible answers."""
     prepared, own = prepare(pulse.iq), {label: proposals.get(label, 0.0) + 1e-30 for label in among}
     total = sum(own.values())
-    wanted = {**proposals, **{label: chance / total for label, chance in own.items() if total < 0.999}}
+    wanted = {
+        **proposals,
+        **{label: chance / total for label, chance in own.items() if total < 0.999},
+    }
     fits = fit_classes(prepared.x, wanted) if prepared.x.any() else []
     doubt = max(1 - sum(proposals.values()), 0)
-    return Examined(pulse, prepared, fits, choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x)))
+    return Examined(
+        pulse,
+        prepared,
+        fits,
+        choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x)),
+    )

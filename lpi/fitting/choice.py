@@ -22,7 +22,7 @@ class _Weights(NamedTuple):
     least_proposal: float
     """The probability that every class keeps, however sure the network is."""
     trust: float
-    """The weight of a fit's log-likelihood beside the network's, which has seen the same samples."""
+    """The weight of a fit's log-likelihood beside the network's, which saw the same samples."""
     full_evidence: float
     """The evidence, in nats, from which a fit has all that weight."""
 
@@ -51,7 +51,7 @@ _DEEP_TOLERANCE = 0.25
 _SURE = 0.95
 _PROOF = 8.0
 _PROOF_AGAINST_DOUBT = 80.0
-"""The evidence with which a fit names a record that the network would not, and more if it doubts."""
+"""The evidence with which a fit names a record that the network would not; more if it doubts."""
 _RULED_OUT = -5.0
 _UNCHECKED = 0.85
 """The most confidence in a class that no fit bears out."""
@@ -95,18 +95,33 @@ def _tolerated(fit: Fit, best: Fit, proposal: float, *, doubt: float, fading: fl
     return share + proposal**2 * (among_echoes + _DEEP_TOLERANCE * (best.residual.snr < _DEEP_SNR))
 
 
-def choose(proposals: Mapping[str, float], fits: Sequence[Fit], *, doubt: float, is_radar: bool, samples: int) -> Choice:
-    """`proposals` and `doubt` are the network's probabilities of each candidate, and of a stranger."""
+def choose(
+    proposals: Mapping[str, float],
+    fits: Sequence[Fit],
+    *,
+    doubt: float,
+    is_radar: bool,
+    samples: int,
+) -> Choice:
+    """`proposals` and `doubt` are the network's chances of each candidate, and of a stranger."""
     labels, prior = list(proposals), np.array(list(proposals.values())) + 1e-30
     if not fits:
-        return Choice(dict(zip(labels, prior / prior.sum() * (1 - doubt), strict=True)), is_radar and prior.sum() > 0.01, None)
+        return Choice(
+            dict(zip(labels, prior / prior.sum() * (1 - doubt), strict=True)),
+            is_radar and prior.sum() > 0.01,
+            None,
+        )
     weights = _LONG if samples > LONG_RECORD else _SHORT if samples < _SHORT_RECORD else _USUAL
     best, own = best_of(fits), _by_class(labels, fits)
     fading, evidence = _fading(best, samples), max(best.evidence, 0)
-    flaws = np.array([best.residual.misfit / _POOR_FIT, best.arrived.echoed / _ECHOED, fading / _FADED])
+    flaws = np.array(
+        [best.residual.misfit / _POOR_FIT, best.arrived.echoed / _ECHOED, fading / _FADED]
+    )
     trust = weights.trust * min(evidence / weights.full_evidence, 1) / np.prod(1 + flaws**2)
     trailing = np.maximum(own, -_WORST_SCORE - _WORST_SHARE * evidence)
-    chances = scipy.special.softmax(np.log(prior / prior.sum() + weights.least_proposal) + trust * trailing)
+    chances = scipy.special.softmax(
+        np.log(prior / prior.sum() + weights.least_proposal) + trust * trailing
+    )
 
     label = labels[int(chances.argmax())]
     same = [fit for fit in fits if label in (fit.guess.label, fit.guess.twin)]
@@ -114,8 +129,14 @@ def choose(proposals: Mapping[str, float], fits: Sequence[Fit], *, doubt: float,
     proposal = min(proposals[label] + weights.least_proposal, 1)
     misfit = judged.residual.misfit
     is_explained = misfit <= _tolerated(judged, best, proposal, doubt=doubt, fading=fading)
-    is_stranger = doubt > _STRANGER and (fading > _FADED or judged.arrived.echoed > _ECHOED) and samples <= 2 * LONG_RECORD
-    is_proven = bool(same) and judged.evidence > _PROOF + doubt * (_PROOF_AGAINST_DOUBT + judged.cost)
+    is_stranger = (
+        doubt > _STRANGER
+        and (fading > _FADED or judged.arrived.echoed > _ECHOED)
+        and samples <= 2 * LONG_RECORD
+    )
+    is_proven = bool(same) and judged.evidence > _PROOF + doubt * (
+        _PROOF_AGAINST_DOUBT + judged.cost
+    )
     is_among = trust * max(own.max(), trailing.min()) > _RULED_OUT
     known = is_explained and is_among and (is_radar or is_proven) and not is_stranger
     if not known:
@@ -125,4 +146,8 @@ def choose(proposals: Mapping[str, float], fits: Sequence[Fit], *, doubt: float,
     else:
         belief = 1.0 if is_proven else 1 - doubt
     fitted = [fit for fit in same if fit.guess.label == label]
-    return Choice(dict(zip(labels, chances * belief, strict=True)), bool(known), best_of(fitted) if fitted else None)
+    return Choice(
+        dict(zip(labels, chances * belief, strict=True)),
+        bool(known),
+        best_of(fitted) if fitted else None,
+    )

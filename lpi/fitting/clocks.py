@@ -60,7 +60,7 @@ def candidates(record: Record, x: Samples, *, hopping: bool) -> list[Clock]:
     """
     counts = [count for count in _COUNTED if record.width / count >= _SHORTEST]
     found = [Clock(record.on.start, record.width / count) for count in counts]
-    for scale in 2 ** np.arange(int(np.log2(max(record.width / 4, 1))) + 1):
+    for scale in (2**k for k in range(max(record.width // 4, 1).bit_length())):
         if len(x) / scale > 4.5 * MOST_SEGMENTS:
             continue
         lag = max(scale // 2, 1) * hopping

@@ -39,7 +39,7 @@ _MOST_PROPOSED = 5
 _SURE = 0.9
 _CHIRPS = ("LFM", "NLFM", "Stepped", *POLYPHASE, *POLYTIME)
 _CHIRP_LIKE = 0.1
-"""The network confuses what imitates a chirp. Unless it is sure, all the polyphase codes get a try."""
+"""The network confuses what imitates a chirp. Unless it is sure, all such codes get a try."""
 _EXPLAINED = 0.015
 """A fit that misses less of the signal than this ends the search."""
 _ECHOED = 0.06
@@ -100,7 +100,11 @@ def _guesses(record: Record, labels: set[str]) -> list[Guess]:
     for family in (POLYPHASE, POLYTIME):
         if names := [name for name in family if name in labels]:
             found += formula_codes.coded(record, names)
-    return [guess for guess in found if guess.shape.on(len(record.x)).stop - max(guess.shape.start, 0) > 3]
+    return [
+        guess
+        for guess in found
+        if guess.shape.on(len(record.x)).stop - max(guess.shape.start, 0) > 3
+    ]
 
 
 def _with_kin(labels: set[str]) -> set[str]:
@@ -109,7 +113,7 @@ def _with_kin(labels: set[str]) -> set[str]:
 
 
 def _without_echoes(x: Samples, record: Record, fit: Fit) -> list[Fit]:
-    """Echoes mislead a search. So it runs again on what the fit's channel leaves, while that helps."""
+    """Echoes mislead a search. So it runs again without them, for as long as that helps."""
     found = [fit]
     for _ in range(3):
         if (last := found[-1]).arrived.echoed < _ECHOED:
@@ -136,7 +140,7 @@ def _fits(x: Samples, record: Record, labels: set[str], earlier: Sequence[Fit] =
 
 
 def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
-    """Fits of the likeliest classes; if none will do, of all; and of the best one's close rivals."""
+    """Fits of the likeliest classes; if none will do, of all; and of the best one's rivals."""
     record, likely = searched(x), sorted(proposals, key=lambda label: -proposals[label])
     tried = _with_kin({likely[0]})
     fits = _fits(x, record, tried)

@@ -10,7 +10,6 @@ from jaxtyping import Float, Int
 from lpi.detection.extent import Samples
 from lpi.fitting import clocks, spectra
 from lpi.fitting.clocks import Clock
-from lpi.fitting.keying import shortest_period
 from lpi.fitting.polish import polish
 from lpi.fitting.shapes import Guess, Shape, peak_between, phasor, render
 from lpi.fitting.spectra import Record
@@ -93,9 +92,9 @@ def _worth(x: Samples, ticks: np.ndarray, code: np.ndarray) -> float:
 
 def _likeliest(x: Samples, tried: Sequence[tuple[np.ndarray, np.ndarray]]) -> Hops | None:
     """The best of the pairs of ticks and a code, once the two that start best have settled."""
-    first, *others = sorted(tried, key=lambda pair: -_worth(x, *pair)) or [None]
-    if first is None:
+    if not tried:
         return None
+    first, *others = sorted(tried, key=lambda pair: -_worth(x, *pair))
     is_clear = not others or _worth(x, *first) - _worth(x, *others[0]) > _CLEAR_LEAD * len(x)
     settled = [_settled(x, *pair) for pair in [first, *others[: not is_clear]]]
     hops = max(settled, key=lambda hops: _worth(x, hops.ticks, hops.code))
@@ -113,19 +112,23 @@ def _trimmed(x: Samples, hops: Hops) -> Hops:
     noise = _noise(x, peaks.sum(), len(peaks))
     chance = noise * (np.log(hops.step) + 1)
     usual = np.quantile(peaks / np.maximum(inside, 0.5), 0.7)
-    on = spectra.best_run(peaks - chance - 0.1 * max(usual - chance, 0) * np.maximum(inside, 0.8) - noise)
+    on = spectra.best_run(
+        peaks - chance - 0.1 * max(usual - chance, 0) * np.maximum(inside, 0.8) - noise
+    )
     if on.stop - on.start < 2:
         return hops
     return hops._replace(ticks=hops.ticks[on.start : on.stop + 1], levels=hops.levels[on])
 
 
 def _shape(x: Samples, hops: Hops, bins: Int[np.ndarray, " hops"], *, shared: bool) -> Shape:
-    """With each hop's tone near its bin, and with the phase that it has. `shared` tones are alike."""
+    """With each hop's tone near its bin, and the phase that it has. `shared` bins give one tone."""
     size, count = hops.levels.shape[1], len(bins)
     levels = (bins[:, None] == bins) @ hops.levels if shared else hops.levels
     places = spectra.summit(np.sqrt(levels), bins)
     start, stop = hops.ticks[0], hops.ticks[-1]
-    shape = Shape(start, stop, start, stop - start, hops=float(count), size=float(count * len(hops.code)))
+    shape = Shape(
+        start, stop, start, stop - start, hops=float(count), size=float(count * len(hops.code))
+    )
     tones = spectra.wrapped(places / size)
     return _phased(x, shape._replace(tones=tones, jumps=0 * tones, code=np.tile(hops.code, count)))
 
@@ -151,7 +154,11 @@ def _settled(x: Samples, ticks: np.ndarray, code: np.ndarray) -> Hops:
 
 def _best_hops(record: Record, x: Samples, most: int = _MOST_HOPS) -> Hops | None:
     found = clocks.candidates(record, x, hopping=True)
-    tried = [(clock.ticks(len(x)), _PLAIN) for clock in found if clock.step >= max(_SHORTEST_HOP, record.width / most)]
+    tried = [
+        (clock.ticks(len(x)), _PLAIN)
+        for clock in found
+        if clock.step >= max(_SHORTEST_HOP, record.width / most)
+    ]
     return _likeliest(x, tried)
 
 
@@ -185,7 +192,11 @@ def _pattern(tones: np.ndarray, ranks: np.ndarray) -> str | None:
     """Stepped or Costas, if the tones are evenly spaced and come in such an order."""
     values, count = unwrapped(tones), ranks.max() + 1
     once = ranks[:count]
-    if count < _FEWEST_COSTAS or len(set(once)) < count or np.any(ranks != np.resize(once, len(ranks))):
+    if (
+        count < _FEWEST_COSTAS
+        or len(set(once)) < count
+        or np.any(ranks != np.resize(once, len(ranks)))
+    ):
         return None
     line = np.polyfit(ranks, values, 1)
     if np.std(values - np.polyval(line, ranks)) > _UNEVEN * line[0]:
@@ -203,7 +214,12 @@ def _stairs(hops: Hops) -> Int[np.ndarray, " hops"]:
     rise = np.median(spectra.wrapped(np.diff(peaks) / size)) * size
     rises = rise + np.linspace(-1.5, 1.5, 4 * len(steps) + 1)
     lines = np.rint(rises[:, None] * steps).astype(int)
-    firsts = np.rint(np.median(spectra.wrapped((peaks - lines - (peaks - lines)[:, [len(steps) // 2]]) / size), axis=1) * size).astype(int)
+    firsts = np.rint(
+        np.median(
+            spectra.wrapped((peaks - lines - (peaks - lines)[:, [len(steps) // 2]]) / size), axis=1
+        )
+        * size
+    ).astype(int)
     paths = (lines + (firsts + (peaks - lines)[:, len(steps) // 2])[:, None]) % size
     return paths[hops.levels[steps, paths].sum(axis=1).argmax()]
 
@@ -223,15 +239,16 @@ def _cost(x: Samples, shape: Shape, tones: int, choices: float) -> float:
 
 
 def hopped(record: Record) -> list[Guess]:
-    """2FSK, 4FSK, Costas and Stepped. Echoes can pass for short hops, so long ones get a try too."""
+    """2FSK, 4FSK, Costas and Stepped. Echoes can pass for short hops, so long ones get a try."""
     if (hops := _best_hops(record, record.x)) is None:
         return []
     found = _tone_codes(record.x, hops)
     tones = hops.levels.argmax(axis=1) / hops.levels.shape[1]
     changes = np.count_nonzero(np.abs(spectra.wrapped(np.diff(tones))) * hops.step > SAME_TONE)
-    if len(tones) > 10 and (not found or changes < 0.4 * len(tones) or np.std(hops.peaks) > 0.4 * np.mean(hops.peaks)):
-        if (few := _best_hops(record, record.x, _CARRYING_HOPS[-1] + 1)) is not None:
-            found += _tone_codes(record.x, few)
+    is_uneven = changes < 0.4 * len(tones) or np.std(hops.peaks) > 0.4 * np.mean(hops.peaks)
+    is_doubtful = len(tones) > _CARRYING_HOPS[-1] and (not found or is_uneven)
+    if is_doubtful and (few := _best_hops(record, record.x, _CARRYING_HOPS[-1] + 1)):
+        found += _tone_codes(record.x, few)
     return found
 
 
@@ -250,7 +267,9 @@ def _tone_codes(x: Samples, hops: Hops) -> list[Guess]:
     if pattern := next(filter(None, (_pattern(shape.tones, ranks) for ranks in orders)), None):
         choices = 1.0 if pattern == "Stepped" else 5.0
         return [*found, Guess(pattern, shape, _cost(x, shape, 2, choices))]
-    is_unsure = peaks.min() < max(_FAINT_HOP * _noise(x, peaks.sum(), count), _FADED * np.median(peaks))
+    is_unsure = peaks.min() < max(
+        _FAINT_HOP * _noise(x, peaks.sum(), count), _FADED * np.median(peaks)
+    )
     if is_unsure and count <= 16:
         found.append(Guess("Costas", shape, _cost(x, shape, count, 1)))
     if _FEWEST_STEPS <= count <= _MOST_STEPS:
@@ -277,7 +296,9 @@ def _hop_rate(x: Samples, on: slice, count: int) -> float:
 
 
 def _best_rate(x: Samples, ticks: np.ndarray, rates: np.ndarray) -> float:
-    held = np.array([_cut(z, ticks, _PLAIN).peaks.sum() for z in spectra.dechirped(x, rates * len(x) ** 2)])
+    held = np.array(
+        [_cut(z, ticks, _PLAIN).peaks.sum() for z in spectra.dechirped(x, rates * len(x) ** 2)]
+    )
     return float(np.interp(spectra.summit(held, held.argmax()), np.arange(len(rates)), rates))
 
 
@@ -292,14 +313,23 @@ def hopped_chirps(record: Record) -> list[Guess]:
     if not tried:
         return []
     _, rate = max(tried)
-    if (hops := _best_hops(record, spectra.dechirped(x, rate * len(x) ** 2), _CARRYING_HOPS[-1] + 2)) is None:
+    if (
+        hops := _best_hops(record, spectra.dechirped(x, rate * len(x) ** 2), _CARRYING_HOPS[-1] + 2)
+    ) is None:
         return []
-    count, tried = len(hops.levels), []
+    count, splits = len(hops.levels), []
     for parts in {count, _USUAL_HOPS, *(count // run for run in (2, 3) if count >= 2 * run)}:
         ticks = np.linspace(hops.ticks[0], hops.ticks[-1], parts + 1)
         own = _best_rate(x, ticks, rate + np.arange(-4, 5) * 1.5 / (ticks[1] - ticks[0]) ** 2)
-        tried.append((_worth(spectra.dechirped(x, own * len(x) ** 2), ticks, _PLAIN) + _FEWER * len(x) / parts, own, parts))
-    _, rate, parts = max(tried)
+        splits.append(
+            (
+                _worth(spectra.dechirped(x, own * len(x) ** 2), ticks, _PLAIN)
+                + _FEWER * len(x) / parts,
+                own,
+                parts,
+            )
+        )
+    _, rate, parts = max(splits)
     hops = hops._replace(ticks=np.linspace(hops.ticks[0], hops.ticks[-1], parts + 1))
     steady = spectra.dechirped(x, rate * len(x) ** 2)
     hops = _cut(steady, hops.ticks, _PLAIN)
@@ -340,4 +370,8 @@ def _around(record: Record) -> list[tuple[np.ndarray, np.ndarray]]:
         for edge in (record.on.start, record.on.stop)
     )
     edges = list(itertools.product(starts, stops))[:: 1 + len(starts) * len(stops) // 100]
-    return [(np.linspace(*pair, _USUAL_HOPS + 1), code) for pair in edges for code in _BARKER_CODES[2::2]]
+    return [
+        (np.linspace(*pair, _USUAL_HOPS + 1), code)
+        for pair in edges
+        for code in _BARKER_CODES[2::2]
+    ]

@@ -21,7 +21,7 @@ ANY_PHASE = 64
 _LABELS = {2: "BPSK", 4: "QPSK"}
 _ALPHABETS = (2, 4, 3, 6, 8, 16, ANY_PHASE)
 _LEAST_CONTRAST = 0.08
-"""The share of its energy that a code loses when it is read half a chip late. Smooth FM loses none."""
+"""The share of its energy that a code loses if read half a chip late. Smooth FM loses none."""
 _CLOCK_COST = 6.0
 _LOST_CODE = 0.05
 _BARKER_CODES = {bits[::step] for bits in BARKER.values() for step in (1, -1)}
@@ -78,7 +78,9 @@ def _contrasts(x: Samples, tried: Sequence[Clock]) -> Float[np.ndarray, " clocks
     times, until = np.concatenate(ticks), clocks.running_sum(x)
     is_chip = np.diff(times) > 0
     held = [spectra.power(np.diff(until(times + late * steps))) * is_chip for late in (0, 0.5)]
-    gains = np.add.reduceat(np.append((held[0] - held[1]) / steps[:-1], 0), np.cumsum(counts) - counts)
+    gains = np.add.reduceat(
+        np.append((held[0] - held[1]) / steps[:-1], 0), np.cumsum(counts) - counts
+    )
     level = spectra.energy(x) / len(x)
     return gains - 1.5 * np.sqrt(counts) * max(level - moment_power(x), 0.1 * level)
 
@@ -103,7 +105,7 @@ def _carriers(record: Record, x: Samples) -> list[float]:
     part = x[record.on]
     centre = spectra.band_centre(part, 10 / len(part))
     levels = spectra.power(spectra.spectrum(spectra.in_band(part)))
-    mean = spectra.turn(np.sum(levels**1 * phasor(np.arange(len(levels)) / len(levels))))
+    mean = spectra.turn(np.sum(levels * phasor(np.arange(len(levels)) / len(levels))))
     narrow, zero = spectra.narrowed(part, centre, 48)
     found = [
         zero + spectra.strongest_line(narrow**2)[0] / 2 * len(narrow) / len(part),
@@ -115,7 +117,7 @@ def _carriers(record: Record, x: Samples) -> list[float]:
 
 def _best_chips(record: Record, x: Samples, carriers: Sequence[float]) -> list[Chips]:
     """On the two clocks that stand out most."""
-    tried = []
+    tried: list[tuple[float, float, Clock]] = []
     for carrier in carriers:
         steady = spectra.shifted(x, carrier)
         own = clocks.candidates(record, steady, hopping=False)
@@ -182,7 +184,10 @@ def _readings(x: Samples, found: Sequence[Chips], alphabets: Sequence[int]) -> l
 
 def _has_clock(x: Samples, shape: Shape) -> bool:
     clock = Clock(shape.origin, shape.period / shape.size)
-    own, late = (_chips(x, shape.carrier, c).energy for c in (clock, clock._replace(first=clock.first + clock.step / 2)))
+    own, late = (
+        _chips(x, shape.carrier, c).energy
+        for c in (clock, clock._replace(first=clock.first + clock.step / 2))
+    )
     noise = (spectra.energy(x) - own) / len(x) * len(x) / clock.step
     return own - late > _LEAST_CONTRAST * (own - noise)
 
@@ -196,7 +201,9 @@ def _filling(x: Samples, shape: Shape) -> Shape:
     return filling if own - filled < 2 * (spectra.energy(x) - own) / len(x) else shape
 
 
-def _keyed(record: Record, x: Samples, carriers: Sequence[float], alphabets: Sequence[int]) -> list[Guess]:
+def _keyed(
+    record: Record, x: Samples, carriers: Sequence[float], alphabets: Sequence[int]
+) -> list[Guess]:
     """The best reading for each class, all on the clock of the best of them."""
     if not (found := _best_chips(record, x, carriers)):
         return []

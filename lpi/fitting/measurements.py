@@ -19,7 +19,7 @@ _BAND_SHARE = 0.98
 _LEAST_EVIDENCE = 12.0
 """In nats. With less, the fit may have found noise, and gives no number."""
 _SURE_ENERGY = 160.0
-"""Over the noise. With less, the edges and all that follows from them are off by several percent."""
+"""Over the noise. With less, the edges and all that follows from them are percents off."""
 _CRISP_SNR = 1.0
 """Or this much in each sample shows them."""
 _TRUSTED_MISFIT = 0.1
@@ -55,7 +55,11 @@ def _occupied(shape: Shape, samples: int, near: float) -> Numbers:
 def _sweep(guess: Guess, samples: int) -> Numbers:
     shape = guess.shape
     if shape.repeats:
-        band, rate, centre = abs(shape.rate) * shape.period / (1 + shape.triangle), shape.rate, shape.carrier
+        band, rate, centre = (
+            abs(shape.rate) * shape.period / (1 + shape.triangle),
+            shape.rate,
+            shape.carrier,
+        )
         period = shape.period
     else:
         track, period = shape.carrier + sweeps.frequencies(shape), shape.width
@@ -75,7 +79,11 @@ def _sweep(guess: Guess, samples: int) -> Numbers:
 
 def _formula_code(guess: Guess, samples: int) -> Numbers:
     shape = guess.shape
-    found = {"center_hz": shape.carrier, "period_s": shape.period, "mirrored": bool(shape.mirror < 0)}
+    found = {
+        "center_hz": shape.carrier,
+        "period_s": shape.period,
+        "mirrored": bool(shape.mirror < 0),
+    }
     if guess.label in POLYTIME:
         return _occupied(shape, samples, shape.carrier) | found
     rate = shape.size / shape.period
@@ -128,7 +136,9 @@ def _fitted(prepared: Prepared, fit: Fit) -> tuple[slice, Numbers, float]:
     """The pulse's samples, its numbers and its SNR, all at the user's own rate."""
     x, guess, arrived = prepared.cut.x.astype(np.complex64), fit.guess, fit.arrived
     if len(x) != len(prepared.x):
-        guess = guess._replace(shape=polish(x, prepared.in_cut(guess.shape), len(x) / len(prepared.x) / 2))
+        guess = guess._replace(
+            shape=polish(x, prepared.in_cut(guess.shape), len(x) / len(prepared.x) / 2)
+        )
         arrived = propagation.received(x, guess.shape)
     on, x = guess.shape.on(len(x)), x - np.complex64(arrived.offset)
     numbers = _by_class(guess, len(x))
@@ -139,7 +149,9 @@ def _fitted(prepared: Prepared, fit: Fit) -> tuple[slice, Numbers, float]:
     noise = residual.noise_power(x, arrived.model, on)
     reached = np.flatnonzero(arrived.model)
     is_alone = len(reached) and reached[-1] - reached[0] < 1.3 * (on.stop - on.start)
-    signal = spectra.energy(arrived.model if is_alone else arrived.model[on]) / (1 - fit.residual.misfit)
+    signal = spectra.energy(arrived.model if is_alone else arrived.model[on]) / (
+        1 - fit.residual.misfit
+    )
     signal -= noise * fit.cost / 8  # About what the fit's own parameters take from the noise.
     return on, numbers, signal / (on.stop - on.start) / max(noise, 1e-12 * signal / len(x), 1e-300)
 
@@ -150,7 +162,9 @@ def _unfitted(prepared: Prepared) -> tuple[slice, Numbers, float]:
     on = searched(x.astype(np.complex64)).on
     low, high = extent.occupied_band(x[on], share=_BAND_SHARE)
     quiet, level = residual.quiet_part(x, on), np.mean(spectra.power(x[on]))
-    noise = max(np.median(spectra.power(quiet)) / np.log(2), 1e-12 * level) if len(quiet) else np.inf
+    noise = (
+        max(np.median(spectra.power(quiet)) / np.log(2), 1e-12 * level) if len(quiet) else np.inf
+    )
     snr = level / noise - 1 if level else 0.0
     is_seen = high - low < 1 or snr > 1
     return on, {"center_hz": (low + high) / 2, "bandwidth_hz": high - low} if is_seen else {}, snr
@@ -177,22 +191,34 @@ def measure(pulse: Pulse, prepared: Prepared, choice: Choice) -> Measurements:
     """The numbers of the fitted waveform; or, with no good fit, those that the energy shows."""
     fit = choice.fit
     is_found = fit is not None and fit.evidence > _LEAST_EVIDENCE
-    is_good = fit is not None and choice.known and is_found and fit.residual.misfit < _TRUSTED_MISFIT
+    is_good = (
+        fit is not None and choice.known and is_found and fit.residual.misfit < _TRUSTED_MISFIT
+    )
     on, numbers, snr = _fitted(prepared, fit) if fit and is_good else _unfitted(prepared)
-    if choice.known and not is_good:  # The record is too weak or too distorted for its band to be right.
-        numbers = {"center_hz": numbers.get("center_hz") }
+    if (
+        choice.known and not is_good
+    ):  # The record is too weak or too distorted for its band to be right.
+        numbers = {"center_hz": numbers.get("center_hz")}
     _, offset, rate_share, zero = prepared.cut
     rate_hz, width = pulse.sample_rate_hz * rate_share, on.stop - on.start
     band, snr = numbers.get("bandwidth_hz"), snr * pulse.noise_share
     found: Any = dict.fromkeys(Measurements.__annotations__) | numbers | {"width_s": width}
     for name, exponent in _POWERS_OF_TIME.items():
         if found[name] is not None:
-            zero_hz = pulse.tuned_hz + zero * pulse.sample_rate_hz if name in ("center_hz", "tones_hz") else 0
-            found[name] = np.asarray(zero_hz + np.asarray(found[name], float) * rate_hz**-exponent).tolist()
+            zero_hz = (
+                pulse.tuned_hz + zero * pulse.sample_rate_hz
+                if name in ("center_hz", "tones_hz")
+                else 0
+            )
+            found[name] = np.asarray(
+                zero_hz + np.asarray(found[name], float) * rate_hz**-exponent
+            ).tolist()
     found |= {
         "start_s": float((pulse.offset + offset) / pulse.sample_rate_hz + on.start / rate_hz),
         "snr_db": _decibels(snr),
-        "in_band_snr_db": _decibels(snr * pulse.decimation / max(band, 1 / width)) if band and snr > 1e-4 else None,
+        "in_band_snr_db": _decibels(snr * pulse.decimation / max(band, 1 / width))
+        if band and snr > 1e-4
+        else None,
         "fit": round(1 - fit.residual.misfit, 3) if fit and is_found else None,
         "continuous": False,
     }

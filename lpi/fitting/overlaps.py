@@ -1,4 +1,4 @@
-"""Two pulses on top of each other: fit the stronger, subtract it, and look again in what is left."""
+"""Two pulses on top of each other: fit the stronger, subtract it, and look in what is left."""
 
 from collections.abc import Callable
 
@@ -37,10 +37,17 @@ def _seeds(first: Examined) -> list[Fit]:
         (fit for fit in first.fits if fit.guess.cost < _DEAREST and fit.evidence > _LEAST_EVIDENCE),
         key=lambda fit: fit.guess.cost * 2 - _direct_energy(fit) / density,
     )
-    is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (not simple or _direct_energy(simple[0]) > _SHARES[1] * total)
-    if is_whole and not (total < _WEAK * density and hints_at_a_pulse(first.prepared.x - best.arrived.model - best.arrived.offset)):
+    is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (
+        not simple or _direct_energy(simple[0]) > _SHARES[1] * total
+    )
+    if is_whole and not (
+        total < _WEAK * density
+        and hints_at_a_pulse(first.prepared.x - best.arrived.model - best.arrived.offset)
+    ):
         return []
-    by_label = {fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total}
+    by_label = {
+        fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total
+    }
     return [fit for fit in simple if by_label.get(fit.guess.label) is fit][:_SEEDS]
 
 
@@ -64,14 +71,23 @@ def _parts(x: Samples, templates: list[Samples]) -> list[Samples]:
     return [gain * template for gain, template in zip(gains, templates, strict=True)]
 
 
-def _pair(whole: Pulse, template: Samples, examine: Callable[[Pulse], Examined]) -> tuple[float, list[Examined]] | None:
-    """Fits each pulse in turn to what the other leaves. Gives the energy that both leave, and both."""
+def _pair(
+    whole: Pulse, template: Samples, examine: Callable[[Pulse], Examined]
+) -> tuple[float, list[Examined]] | None:
+    """Fits each in turn to what the other leaves. Gives the energy that is left, and the two."""
     x, templates, found = whole.iq, [template], list[Examined]()
     for _ in range(2 * _ROUNDS):
         own = examine(whole._replace(iq=x - _parts(x, templates)[-1]))
-        if not own.fits or (fit := own.choice.fit or best_of(own.fits)).evidence < _LEAST_EVIDENCE or fit.guess.cost > 2 * _DEAREST:
+        if (
+            not own.fits
+            or (fit := own.choice.fit or best_of(own.fits)).evidence < _LEAST_EVIDENCE
+            or fit.guess.cost > 2 * _DEAREST
+        ):
             return None
-        templates, found = [templates[-1], _template(own, fit, own.prepared.cut.start, len(x))], [*found[-1:], own]
+        templates, found = (
+            [templates[-1], _template(own, fit, own.prepared.cut.start, len(x))],
+            [*found[-1:], own],
+        )
         if len(found) == 2 and all(map(_is_explained, found)):
             return spectra.energy(x - sum(_parts(x, templates))), found
         if fit.residual.misfit > 0.45:
@@ -81,7 +97,11 @@ def _pair(whole: Pulse, template: Samples, examine: Callable[[Pulse], Examined])
 
 def _is_explained(own: Examined) -> bool:
     fit = own.choice.fit
-    return own.choice.known and fit is not None and fit.residual.misfit + fit.arrived.echoed / 3 < _MOST_MISFIT
+    return (
+        own.choice.known
+        and fit is not None
+        and fit.residual.misfit + fit.arrived.echoed / 3 < _MOST_MISFIT
+    )
 
 
 def _are_apart(pair: list[Examined]) -> bool:
@@ -105,6 +125,9 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined]) -> list[Exa
         gain = (best.residual.energy + beyond - left) * len(whole.iq) / left
         fits = [own.choice.fit for own in pair if own.choice.fit]
         if gain + best.cost - sum(fit.cost for fit in fits) > _LEAST_EVIDENCE and _are_apart(pair):
-            levels = [fit.residual.signal / spectra.energy(own.prepared.x) for fit, own in zip(fits, pair, strict=True)]
+            levels = [
+                fit.residual.signal / spectra.energy(own.prepared.x)
+                for fit, own in zip(fits, pair, strict=True)
+            ]
             return pair if levels[0] >= levels[1] else pair[::-1]
     return [first]

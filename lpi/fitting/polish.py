@@ -37,11 +37,14 @@ def _stretch(shape: Shape, first: float, last: float) -> Direction:
 def _sweep_directions(shape: Shape, samples: float, reach: float) -> list[Direction]:
     length = min(shape.period, samples) / (2 if shape.triangle else 1)
     bends = [{"bend": _NUDGE * unit} for unit in np.eye(len(shape.bend))]
-    found = [{"rate": 8 * _NUDGE / length**2}, *bends]
+    found: list[Direction] = [{"rate": 8 * _NUDGE / length**2}, *bends]
     if not shape.repeats:
         return found
     delay = min(_NUDGE / abs(shape.rate * length), length / 16)
-    found += [{"period": delay * shape.period / samples}, {"carrier": 2 * _NUDGE / shape.period, "slip": -2 * _NUDGE}]
+    found += [
+        {"period": delay * shape.period / samples},
+        {"carrier": 2 * _NUDGE / shape.period, "slip": -2 * _NUDGE},
+    ]
     if shape.triangle:
         return [*found, {"origin": delay}, {"apex": _NUDGE}]
     # A later reset on a higher carrier changes nothing but the samples at the reset.
@@ -98,7 +101,7 @@ def _step(x: Samples, shape: Shape, reach: float) -> tuple[Shape, float]:
 
 
 def polish(x: Samples, shape: Shape, reach: float = 0.5) -> Shape:
-    """The best shape nearby. `reach` is how far, in samples, its edges may be from the true ones."""
+    """The best shape nearby. `reach` is how many samples its edges may be from the true ones."""
     best, most, total = shape, -1.0, spectra.energy(x)
     for _ in range(8):
         moved, before = _step(x, shape, reach)
@@ -164,7 +167,9 @@ def with_edges(x: Samples, shape: Shape) -> Shape:
     rim = max((stop - start) // 10, 2)
     least = 2.5 * scatter / rim**0.5
     for _ in range(4):
-        head, tail = (max(part.mean() / 2, least) for part in (level[start:][:rim], level[:stop][-rim:]))
+        head, tail = (
+            max(part.mean() / 2, least) for part in (level[start:][:rim], level[:stop][-rim:])
+        )
         start -= int(np.argmax(np.append(0, np.cumsum(level[:start][::-1] - head))))
         stop += int(np.argmax(np.append(0, np.cumsum(level[stop:] - tail))))
     return shape._replace(start=float(start), stop=float(stop))

@@ -50,7 +50,9 @@ def _delayed(x: Samples, delay: int) -> Samples:
     return moved
 
 
-def _least_squares(x: Samples, columns: Complex[np.ndarray, "k samples"]) -> Complex[np.ndarray, " k"]:
+def _least_squares(
+    x: Samples, columns: Complex[np.ndarray, "k samples"]
+) -> Complex[np.ndarray, " k"]:
     wide = columns.astype(complex)
     normal = wide.conj() @ wide.T
     return np.linalg.solve(normal + np.diag(1e-7 * normal.diagonal() + 1e-9), wide.conj() @ x)
@@ -63,14 +65,16 @@ def _echoes(x: Samples, direct: Samples, shape: Shape, least: float) -> list[int
     delays = np.arange(1 - n, n)
     total = np.append(0, np.cumsum(spectra.power(direct), dtype=float))
     norms = total[np.clip(n - delays, 0, n)] - total[np.clip(-delays, 0, n)]
-    is_tried = ((np.abs(delays) <= longest) | (np.abs(delays) > 1.2 * shape.width)) & (norms > 0.3 * total[-1])
+    is_tried = ((np.abs(delays) <= longest) | (np.abs(delays) > 1.2 * shape.width)) & (
+        norms > 0.3 * total[-1]
+    )
     delays, norms = delays[is_tried], norms[is_tried]
     reference = scipy.fft.fft(direct, size).conj()
 
     def correlation(y: Samples) -> Samples:
         return scipy.fft.ifft(scipy.fft.fft(y, size) * reference)[delays].astype(complex)
 
-    left, free, chosen = correlation(x), norms.copy(), []
+    left, free, chosen = correlation(x), norms.copy(), list[int]()
     earlier, best = np.zeros((0, len(delays)), complex), int(np.argmin(np.abs(delays)))
     while len(chosen) <= _MOST_ECHOES:
         chosen.append(int(delays[best]))
@@ -101,7 +105,9 @@ def _hop_by_hop(x: Samples, direct: Samples, shape: Shape, least: float) -> tupl
     return models.sum(axis=0), count
 
 
-def envelope(x: Samples, model: Samples, knots: Float[np.ndarray, " knots"]) -> Complex[np.ndarray, " samples"]:
+def envelope(
+    x: Samples, model: Samples, knots: Float[np.ndarray, " knots"]
+) -> Complex[np.ndarray, " samples"]:
     """The gain, straight between the knots, that brings the model closest to the samples."""
     place = np.interp(np.arange(len(x)) + 0.5, knots, np.arange(len(knots)))
     left = np.minimum(place.astype(int), len(knots) - 2)
@@ -113,7 +119,9 @@ def envelope(x: Samples, model: Samples, knots: Float[np.ndarray, " knots"]) -> 
     prior = 1e-3 * weights.mean() + 1e-30
     diagonal = summed(weights * (1 - late) ** 2, 0) + summed(weights * late**2, 1) + prior
     bands = np.stack([summed(weights * late * (1 - late), 1), diagonal])
-    real, imaginary = (summed(p * (1 - late), 0) + summed(p * late, 1) for p in (follows.real, follows.imag))
+    real, imaginary = (
+        summed(p * (1 - late), 0) + summed(p * late, 1) for p in (follows.real, follows.imag)
+    )
     gains = scipy.linalg.solveh_banded(bands, np.stack([real + prior, imaginary], axis=1)) @ [1, 1j]
     return gains[left] * (1 - late) + gains[left + 1] * late
 
@@ -122,11 +130,17 @@ def _shaped(x: Samples, model: Samples, shape: Shape, noise: float) -> tuple[Sam
     """The model under the real envelope that best repays its cost, and that cost."""
     on, rim = shape.on(len(x)), np.array(_EDGE_KNOTS)
     is_chirp = abs(shape.rate) * (min(shape.period, shape.width) / shape.hops) ** 2 > _CHIRP_PRODUCT
-    inner = [np.linspace(0.1, 0.9, n + 2)[1:-1] for n in (_CHIRP_KNOTS if is_chirp else _INNER_KNOTS)]
+    inner = [
+        np.linspace(0.1, 0.9, n + 2)[1:-1] for n in (_CHIRP_KNOTS if is_chirp else _INNER_KNOTS)
+    ]
     layouts = [np.array([0, 0.5, 1]), *(np.concatenate([rim, own, 1 - rim[::-1]]) for own in inner)]
     if 1 < shape.hops < (on.stop - on.start) / 8:  # A channel gives each tone a level of its own.
-        ticks = (shape.origin - on.start + shape.period * np.linspace(0, 1, int(shape.hops) + 1)) / (on.stop - on.start)
-        layouts.append(np.sort(np.append(ticks[:-1] + 0.1 / shape.hops, ticks[1:] - 0.1 / shape.hops)))
+        ticks = (
+            shape.origin - on.start + shape.period * np.linspace(0, 1, int(shape.hops) + 1)
+        ) / (on.stop - on.start)
+        layouts.append(
+            np.sort(np.append(ticks[:-1] + 0.1 / shape.hops, ticks[1:] - 0.1 / shape.hops))
+        )
     best, least, paid = model, spectra.energy(x - model) / noise, 0.0
     for knots in layouts:
         if len(knots) > (on.stop - on.start) / 4:
@@ -146,7 +160,11 @@ def received(x: Samples, shape: Shape) -> Received:
     late = np.array([0, -_HALF_SAMPLE, _HALF_SAMPLE] if is_segmented and not shape.rate else [0.0])
     times = {name: getattr(shape, name) + late for name in ("start", "stop", "origin")}
     direct, *softeners = render_all(shape._replace(**times), n)
-    is_dc = not is_segmented and abs(spectra.wrapped(shape.carrier)) * n < 1.5 and abs(shape.rate) * n**2 < 3
+    is_dc = (
+        not is_segmented
+        and abs(spectra.wrapped(shape.carrier)) * n < 1.5
+        and abs(shape.rate) * n**2 < 3
+    )
     extras = [*softeners, np.full(n, float(not is_dc), np.complex64)]
     columns = np.stack([direct, *extras])
     gains = _least_squares(x, columns)
@@ -166,7 +184,9 @@ def received(x: Samples, shape: Shape) -> Received:
         offset, model = gains[-1], gains[:-1].astype(np.complex64) @ columns[:-1]
     taps = len(delays) - 1
     if alone and 1 < shape.hops <= _MOST_FADING_HOPS:
-        apart, count = _hop_by_hop((x - offset).astype(np.complex64), direct, shape, echo_cost * noise)
+        apart, count = _hop_by_hop(
+            (x - offset).astype(np.complex64), direct, shape, echo_cost * noise
+        )
         gain = spectra.energy(x - offset - model) - spectra.energy(x - offset - apart)
         if gain / noise > echo_cost * (count - taps) + 2 * shape.hops:
             model, taps = apart, count
@@ -174,7 +194,15 @@ def received(x: Samples, shape: Shape) -> Received:
     paths = gains[: len(delays)].copy()
     paths[0] += gains[len(delays) : -1].sum()
     model, cost = _shaped((x - offset).astype(np.complex64), model, shape, noise)
-    return Received(direct, model, complex(offset), np.array(delays), paths, cost + echo_cost * taps + _MULTIPATH_COST * (taps > 0), echoed)
+    return Received(
+        direct,
+        model,
+        complex(offset),
+        np.array(delays),
+        paths,
+        cost + echo_cost * taps + _MULTIPATH_COST * (taps > 0),
+        echoed,
+    )
 
 
 def equalised(x: Samples, arrived: Received) -> Samples:
@@ -186,4 +214,6 @@ def equalised(x: Samples, arrived: Received) -> Samples:
     usual = weights @ spectra.power(response) / weights.sum()
     rest = scipy.fft.fft(x - arrived.offset, size) - response * scipy.fft.fft(arrived.direct, size)
     inverse = response.conj() / (spectra.power(response) + _EQUALISER_FLOOR * usual)
-    return (usual**0.5 * (arrived.direct + scipy.fft.ifft(rest * inverse)[: len(x)])).astype(np.complex64)
+    return (usual**0.5 * (arrived.direct + scipy.fft.ifft(rest * inverse)[: len(x)])).astype(
+        np.complex64
+    )

@@ -33,7 +33,9 @@ class Residual(NamedTuple):
 
     @property
     def snr(self) -> float:
-        return (self.signal + self.missed) / (self.energy - self.missed + 1e-6 * self.signal + 1e-30)
+        return (self.signal + self.missed) / (
+            self.energy - self.missed + 1e-6 * self.signal + 1e-30
+        )
 
     @property
     def misfit(self) -> float:
@@ -63,7 +65,9 @@ def _steady_energy(x: Samples, noise: float, independent: float) -> float:
     squared = 2 * levels.mean() ** 2 - np.mean(levels**2)
     steady = max(squared, 0) ** 0.5
     rest = levels.mean() - steady
-    spread = (4 * rest**4 + 16 * rest**3 * steady + 8 * rest**2 * steady**2) / (independent * len(x))
+    spread = (4 * rest**4 + 16 * rest**3 * steady + 8 * rest**2 * steady**2) / (
+        independent * len(x)
+    )
     return len(x) * max(squared - _DEVIATIONS * max(spread, 0) ** 0.5, 0) ** 0.5
 
 
@@ -97,14 +101,22 @@ def assess(x: Samples, model: Samples, on: slice) -> Residual:
     if len(quiet := quiet_part(rest, on)):
         width = on.stop - on.start
         chance = _DEVIATIONS * ((1 / len(quiet) + 1 / width) / independent) ** 0.5
-        missed.append(spectra.energy(rest[on]) - width * spectra.energy(quiet) / len(quiet) * (1 + chance))
-    return Residual(total, density, signal, float(min(max(*missed, 0), total)), float(moment_power(x[on].astype(complex))) * (on.stop - on.start))
+        missed.append(
+            spectra.energy(rest[on]) - width * spectra.energy(quiet) / len(quiet) * (1 + chance)
+        )
+    return Residual(
+        total,
+        density,
+        signal,
+        float(min(max(*missed, 0), total)),
+        float(moment_power(x[on].astype(complex))) * (on.stop - on.start),
+    )
 
 
 def noise_power(x: Samples, model: Samples, on: slice) -> float:
     """The power of the noise that is there, whatever its band.
 
-    A slow wander of the gain is no noise. Nor are the few samples at which a chip's edge is misplaced.
+    A slow wander of the gain is no noise. Nor is the misplaced edge of a chip.
     """
     count = int(np.clip((on.stop - on.start) // 32, 2, _WANDER_KNOTS))
     rest = x - model * envelope(x, model, np.linspace(on.start, on.stop, count))

@@ -72,7 +72,7 @@ class Shape(NamedTuple):
         return slice(first, last)
 
     def stretched(self, factor: float, shift: float = 0.0) -> "Shape":
-        """The same waveform in a record with `factor` times the rate, which starts `shift` sooner."""
+        """The same waveform in a record of `factor` times the rate that starts `shift` sooner."""
         times = {name: getattr(self, name) * factor + shift for name in ("start", "stop", "origin")}
         return self._replace(
             **times,
@@ -105,7 +105,7 @@ def _sweep(s: Shape, u: Array) -> Array:
     time = (u - 0.5) * s.period
     turned = s.rate * time * (s.period / 4 - jnp.abs(time) / 2) + s.apex * (time > 0)
     # Clenshaw's recurrence.
-    v, later, last = 2 * u - 1, 0.0, 0.0
+    v, later, last = 2 * u - 1, 0 * u, 0 * u
     for coefficient in (*s.bend[::-1], 0.0, 0.0):
         later, last = coefficient + 2 * v * later - last, later
     return jnp.where(s.triangle > 0, turned, s.rate * time**2 / 2) + v * later - last
@@ -127,7 +127,12 @@ def _tabled(s: Shape, u: Array, t: Array) -> Array:
 
 def _render(scalars: Array, tables: Array | None, size: int) -> Complex[Array, " size"]:
     """With no tables, only the codes that have a formula."""
-    s = Shape(*scalars[:_SCALARS], scalars[_SCALARS:], *(() if tables is None else tables))
+    fields: list[Any] = [
+        *scalars[:_SCALARS],
+        scalars[_SCALARS:],
+        *(() if tables is None else tables),
+    ]
+    s = Shape(*fields)
     t = jnp.arange(size) + 0.5
     elapsed = (t - s.origin) / s.period
     count = jnp.floor(elapsed) * s.repeats
@@ -194,7 +199,9 @@ def render_all(trials: Shape, samples: int) -> Complex[np.ndarray, "trials sampl
     shared = float(np.ravel(trials.carrier)[0])  # Single precision would blur it in a long record.
     rows = _rows(trials._replace(carrier=trials.carrier - shared), 1)
     tables = np.zeros((4, MOST_SEGMENTS), np.float32)
-    for table, values in zip(tables, (trials.code, trials.tones, trials.jumps % 1, trials.restarts), strict=True):
+    for table, values in zip(
+        tables, (trials.code, trials.tones, trials.jumps % 1, trials.restarts), strict=True
+    ):
         table[: len(values)] = values
     padded = np.resize(rows, (-(-len(rows) // _RENDERED_AT_ONCE), _RENDERED_AT_ONCE, rows.shape[1]))
     parts = [_rendered(part, tables, padded_size(samples)) for part in padded]

@@ -116,7 +116,9 @@ def strongest_chirp(x: Samples, *, coded: bool = False) -> tuple[float, float]:
     n, sweeps, order = len(x), _rough_sweeps(x), 2 if coded else 1
     gathered = smoothed(power(spectrum(dechirped(x, sweeps))), _GATHERED_BINS * order)
     row, column = np.unravel_index(gathered.argmax(), gathered.shape)
-    narrow, zero = narrowed(dechirped(x, sweeps[row]), column / gathered.shape[1], _NARROW_BINS // order)
+    narrow, zero = narrowed(
+        dechirped(x, sweeps[row]), column / gathered.shape[1], _NARROW_BINS // order
+    )
     rests = np.arange(-64, 65, 2) / order
     peaks = np.abs(spectrum(dechirped(narrow, rests) ** order, 3)).max(axis=1)
     rest = float(np.interp(summit(peaks, int(peaks.argmax())), np.arange(len(rests)), rests))
@@ -160,7 +162,9 @@ def repetitions(x: Samples) -> tuple[float, ...]:
         low = max(round(place) - fine // 2, 1)
         return low + int(likeness[low : low + fine + 1].argmax())
 
-    parts = np.array([peak_near(top / count) for count in range(min(top // first, _MOST_PARTS), 0, -1)])
+    parts = np.array(
+        [peak_near(top / count) for count in range(min(top // first, _MOST_PARTS), 0, -1)]
+    )
     period = summit(likeness, parts[np.argmax(likeness[parts] >= 0.8 * likeness[top])])
     height = likeness[top] / overlap[top]
     for count in 2 ** np.arange(1, int(np.log2(max(0.7 * fine * n / period, 1))) + 1):
@@ -168,7 +172,7 @@ def repetitions(x: Samples) -> tuple[float, ...]:
         if likeness[later] < 0.4 * height * overlap[later]:
             break
         period = summit(likeness, later) / count
-    least = max(0.15 * likeness[top], 5 * np.median(likeness[first:top + 1]))
+    least = max(0.15 * likeness[top], 5 * np.median(likeness[first : top + 1]))
     count = round(period / parts[np.argmax(likeness[parts] >= min(least, likeness[top]))])
     return (float(period / fine), *[float(period / fine / max(count, 1))] * (count > 1))
 

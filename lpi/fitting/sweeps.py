@@ -92,15 +92,20 @@ def _one_sweep(x: Samples) -> Shape:
             rate, carrier = spectra.strongest_chirp(x[on])
         else:
             rate = shape.rate
-            carrier = shape.carrier + rate * (on.start + on.stop - 2 * shape.origin - shape.period) / 2
+            carrier = (
+                shape.carrier + rate * (on.start + on.stop - 2 * shape.origin - shape.period) / 2
+            )
         shape = _line(on.stop - on.start, carrier, rate or 1e-12).stretched(1, on.start)
         shape = with_edges(x, polish(x, shape))
-    middle = shape.carrier + shape.rate * (shape.start + shape.stop - 2 * shape.origin - shape.period) / 2
+    middle = (
+        shape.carrier
+        + shape.rate * (shape.start + shape.stop - 2 * shape.origin - shape.period) / 2
+    )
     return shape._replace(origin=shape.start, period=shape.width, carrier=middle)
 
 
 def _repeated(x: Samples, sweep: Shape, period: float, *, triangle: bool) -> Shape:
-    """The sweep sent again and again. It lies where a stretch of its length follows its line best."""
+    """The sweep sent again and again. It lies where the samples follow its line best."""
     length, middle = period / 2 if triangle else period, (sweep.start + sweep.stop) / 2
     line = render(sweep._replace(start=0, stop=len(x)), len(x))
     until = clocks.running_sum(x * line.conj())
@@ -127,7 +132,9 @@ def _sent_once(x: Samples, shape: Shape) -> Shape:
         return shape
     turn, rate = shape.origin + last * half, shape.rate * (1 if last % 2 else -1)
     leg = max(turn - shape.start, shape.stop - turn)
-    once = Shape(shape.start, shape.stop, turn - leg, 2 * leg, rate=rate, triangle=True, repeats=True)
+    once = Shape(
+        shape.start, shape.stop, turn - leg, 2 * leg, rate=rate, triangle=True, repeats=True
+    )
     return _phased_apex(x, once._replace(carrier=shape.carrier + rate * (half - leg) / 2))
 
 
@@ -160,7 +167,9 @@ def linear(record: Record) -> list[Guess]:
     """One linear sweep, and the sawtooth or the triangle of which it may be a part."""
     x, sweep = record.x, _one_sweep(record.x)
     shapes = [sweep]
-    if explained(x, render(sweep, len(x))) > _ALL * spectra.energy(x) or not _is_swept(sweep) and not record.periods:
+    if explained(x, render(sweep, len(x))) > _ALL * spectra.energy(x) or (
+        not _is_swept(sweep) and not record.periods
+    ):
         return _named(sweep)
     if _is_swept(sweep) and 0.3 * record.width < sweep.width < 0.9 * record.width:
         shapes.append(_repeated(x, sweep, 2 * sweep.width, triangle=True))
@@ -169,8 +178,10 @@ def linear(record: Record) -> list[Guess]:
         part = _one_sweep(x[first:][: round(1.1 * period)]).stretched(1, first)
         is_blunt = abs(part.rate) * period**2 < _BLUNT
         if _is_swept(part):
-            kinds = [False] * (part.width > 0.35 * period) + [True] * (part.width < 0.8 * period or is_blunt)
-            shapes += [_repeated(x, part, period, triangle=triangle) for triangle in kinds]
+            if part.width > 0.35 * period:
+                shapes.append(_repeated(x, part, period, triangle=False))
+            if part.width < 0.8 * period or is_blunt:
+                shapes.append(_repeated(x, part, period, triangle=True))
     return [guess for shape in shapes if not _is_sine(x, shape) for guess in _named(shape)]
 
 
@@ -181,7 +192,9 @@ def _is_sine(x: Samples, shape: Shape) -> bool:
     u = (np.arange(len(x)) + 0.5 - shape.origin) / shape.period % 1 - 0.5
     harmonics = u * (0.25 - np.abs(u) / 2) - np.sin(2 * np.pi * u) / np.pi**3
     triangle = render(shape, len(x))
-    return explained(x, triangle * phasor(-shape.rate * shape.period**2 * harmonics)) > explained(x, triangle)
+    return explained(x, triangle * phasor(-shape.rate * shape.period**2 * harmonics)) > explained(
+        x, triangle
+    )
 
 
 def _is_swept(shape: Shape) -> bool:
@@ -251,7 +264,9 @@ def curved(record: Record) -> list[Guess]:
     steps = (np.arange(on.stop - on.start) + 0.5) / (on.stop - on.start) * 2 - 1
     smooth = np.cumsum(chebyshev.chebval(steps, chebyshev.chebfit(steps, track[on], 2)))
     trials = [_curved(x, on, smooth, 1, length)]
-    trials += [_curved(x, on, cycles[on], bends, length / 2) for bends in (1, 3, 7, 14) if bends <= most]
+    trials += [
+        _curved(x, on, cycles[on], bends, length / 2) for bends in (1, 3, 7, 14) if bends <= most
+    ]
     gains = np.array([explained(x, render(shape, len(x))) for shape in trials])
     noise = max((spectra.energy(x) - gains.max()) / len(x), gains.max() / 1000, 1e-30)
     best = trials[int(np.argmax(gains / noise - [_cost(shape) for shape in trials]))]

@@ -23,6 +23,8 @@ class PulseRecogniser(Recogniser):
 
     EXAMPLE = ("samples",)
 
-    def describe(self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any) -> list[PulseRecord]:
+    def describe(
+        self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
+    ) -> list[PulseRecord]:
         decisions = self.recognise(examples).among(self.classes, classes)
         return pulse_records(self, decisions, _shipped().examine(examples))

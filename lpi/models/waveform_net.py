@@ -64,7 +64,9 @@ class WaveformNet(nn.Module):
         inputs = for_each(make, x, elements=_ELEMENTS_PER_BIN * x.shape[1])
         numbers = [inputs.summary]
         if self.whole_band:
-            numbers.append(for_each(whole_band.statistics, x, elements=_ELEMENTS_PER_BIN * x.shape[1]))
+            numbers.append(
+                for_each(whole_band.statistics, x, elements=_ELEMENTS_PER_BIN * x.shape[1])
+            )
         summary = nn.relu(nn.Dense(64)(jnp.concatenate(numbers, axis=-1)))
         branches = [
             WideBranch()(inputs.wideband),

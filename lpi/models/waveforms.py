@@ -45,7 +45,9 @@ class Encoded(NamedTuple):
     """The framed samples, on which matched filters work."""
 
 
-def pulse_records(model: Recogniser, decisions: Decisions, examined: Sequence[Examined]) -> list[PulseRecord]:
+def pulse_records(
+    model: Recogniser, decisions: Decisions, examined: Sequence[Examined]
+) -> list[PulseRecord]:
     return [
         {
             **decision(model.classes, chances, known),
@@ -113,7 +115,12 @@ class Waveforms(NetworkRecogniser):
     def examine(self, examples: Sequence[Pulse], among: Sequence[str] = CLASSES) -> list[Examined]:
         """Each pulse with the fits of the classes that the network proposes for it."""
         return [
-            examine(pulse, dict(zip(self.classes, chances.tolist(), strict=True)), is_radar=known, among=among)
+            examine(
+                pulse,
+                dict(zip(self.classes, chances.tolist(), strict=True)),
+                is_radar=known,
+                among=among,
+            )
             for pulse, chances, known in zip(examples, *self.run(examples).decisions(), strict=True)
         ]
 
@@ -134,7 +141,9 @@ class Waveforms(NetworkRecogniser):
             return self._settled(self.examine(examples, self.classes))
         return super().recognise(examples)
 
-    def describe(self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any) -> list[PulseRecord]:
+    def describe(
+        self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
+    ) -> list[PulseRecord]:
         if self.checks:
             among = classes or self.classes
             return [r for own in self.examine(examples, among) for r in self._separated(own, among)]

@@ -33,7 +33,7 @@ def polyphase(k: Float[Array, " n"], chips: ArrayLike) -> list[Float[Array, " n"
         k**2 / chips,
         k**2 / chips - k,
     ]
-    return [jnp.pi * code for code in half_turns]
+    return [jnp.multiply(jnp.pi, code) for code in half_turns]
 
 
 def polytime(

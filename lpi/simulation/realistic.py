@@ -78,7 +78,7 @@ def _sweep(draw: Draws, w: Waveform) -> Waveform:
     ]
     is_curved = is_one_of(w.kind, "NLFM")
     is_triangle = is_one_of(w.kind, "LFM") & draw.chance(0.25) & (span > 40)
-    laws = [jnp.array([POWER, POWER, S_CURVE, SINE])[curve], TRIANGLE]
+    laws = [jnp.array([POWER, POWER, S_CURVE, SINE])[curve], jnp.array(TRIANGLE)]
     return w._replace(
         sweep=span * draw.sign() * is_one_of(w.kind, *SWEPT),
         law=jnp.select([is_curved, is_triangle], laws, POWER),
@@ -218,7 +218,10 @@ def pulse(key: PRNGKeyArray, *, classes: tuple[str, ...]) -> dict[str, Array]:
     weakest = jnp.where(has_echoes, 22, jnp.where(band < BINS / 2, 15, 18))
     energy_db = jnp.where(draw.chance(0.7), draw.uniform(weakest, 35), draw.uniform(35, 65))
     x = jnp.where(has_echoes, echoed, x)
-    return {"x": receivers.receive(draw, keys[2], x, band=band, energy_db=energy_db), "label": label}
+    return {
+        "x": receivers.receive(draw, keys[2], x, band=band, energy_db=energy_db),
+        "label": label,
+    }
 
 
 def other(key: PRNGKeyArray, *, classes: tuple[str, ...]) -> dict[str, Array]:

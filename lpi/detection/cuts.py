@@ -1,0 +1,131 @@
+"""Cuts a detection out of its recording, in time and in frequency, at a rate that suits it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+from jaxtyping import Inexact
+
+from lpi.detection import block, boxes, ridges, steady
+from lpi.detection.block import Long
+from lpi.detection.boxes import WHOLE_BAND, Band, Box, Span
+from lpi.detection.extent import Samples
+from lpi.io.recordings import Recording
+from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse, Sweep, Whole
+
+MARGIN = 0.1
+_LEAST_MARGIN = 28
+_BAND_MARGINS = 4
+"""Where nothing else is on, so many times its own band is kept on either side of a pulse."""
+_LEAST_BAND_MARGIN = 0.05
+_EXCERPT = 2**20
+_EXCERPT_PERIODS = 4.5
+_STEADY_EXCERPT = 2**15
+_OPEN_END = 256
+"""A signal that comes this close to an end of its recording may go on beyond it."""
+
+
+class Searched(NamedTuple):
+    """A block's findings, and where it lies."""
+
+    recording: Recording
+    first: int
+    found: block.Found
+    scale: float
+    is_real: bool
+
+
+def analytic(iq: Inexact[np.ndarray, " samples"]) -> Samples:
+    if np.iscomplexobj(iq):
+        return iq
+    return scipy.signal.hilbert(iq - iq.mean(), scipy.fft.next_fast_len(len(iq)))[: len(iq)]
+
+
+def _cut(searched: Searched, x: Samples, start: int, band: Band) -> Pulse:
+    """Samples that begin at `start` in the recording, as a pulse in that band."""
+    recording, is_real = searched.recording, searched.is_real
+    if band == WHOLE_BAND or (is_real and band[0] <= 0 and band[1] >= 0.5):
+        return recording.pulse(np.array(x.real if is_real else x), start)
+    factor = boxes.decimation(band, len(x))
+    skipped = -(recording.offset + start) % factor  # So that its offset is a whole number.
+    z, centre = boxes.cut_band(x[skipped:], band, factor)
+    return recording.pulse(z.astype(np.complex64), 0)._replace(
+        sample_rate_hz=recording.sample_rate_hz / factor,
+        offset=(recording.offset + start + skipped) // factor,
+        tuned_hz=recording.tuned_hz + centre * recording.sample_rate_hz,
+        noise_share=boxes.noise_share(band, searched.found.noise),
+        decimation=factor,
+    )
+
+
+def _with_margins(box: Box, others: Sequence[Box], samples: int) -> Span:
+    margin = max(round(MARGIN * box.duration), _LEAST_MARGIN)
+    start, stop = max(box.start - margin, 0), min(box.stop + margin, samples)
+    for other in others:
+        if -margin < box.overlap(other) <= 0 and box.clearance(other) < 0:
+            start, stop = (
+                (max(start, other.stop), stop)
+                if other.start < box.start
+                else (start, min(stop, other.start))
+            )
+    if stop - start < MIN_SAMPLES:
+        start = max(min((start + stop - MIN_SAMPLES) // 2, samples - MIN_SAMPLES), 0)
+    return start, max(stop, start + MIN_SAMPLES)
+
+
+def cut_pulse(searched: Searched, box: Box) -> Pulse:
+    x, pulses, long, _ = searched.found
+    others = [*pulses, *(own.box for own in long if own.box.high - own.box.low > 4 / steady.FRAME)]
+    near = [
+        other
+        for other in others
+        if other is not box and box.overlap(other) > -box.duration - _LEAST_MARGIN
+    ]
+    start, stop = _with_margins(box, near, len(x))
+    margin = _BAND_MARGINS * (box.high - box.low) + _LEAST_BAND_MARGIN
+    band = boxes.room(box._replace(start=start, stop=stop), near, margin=margin)
+    is_alone = not any(other.start < stop and other.stop > start for other in near)
+    if is_alone and boxes.decimation(band, stop - start) == 1:
+        band = WHOLE_BAND
+    return _cut(searched, x[start:stop] * searched.scale, searched.first + start, band)
+
+
+def _excerpt(long: Long, sweep: Sweep | None, longest: int) -> Span:
+    """A few periods of a long signal if a pulse can hold them, and else a part of one sweep."""
+    box, middle = long.box, (long.box.start + long.box.stop) // 2
+    length = float(min(_STEADY_EXCERPT, box.duration))
+    if sweep and _EXCERPT_PERIODS * sweep.period < longest:
+        length = min(max(_EXCERPT_PERIODS * sweep.period, length), box.duration)
+    elif sweep and long.ridge:
+        times = long.ridge.times
+        ends = np.array([times[0], *ridges.resets(long.ridge), times[-1]])
+        leg = int(np.diff(ends).argmax())
+        middle, length = round(ends[leg : leg + 2].mean()), min(length, 0.8 * np.diff(ends)[leg])
+    return middle - int(length) // 2, middle + int(length) // 2
+
+
+def cut_long(searched: Searched, long: Long) -> Pulse:
+    """All of a long signal if a pulse can hold it, and else an excerpt that knows of the rest."""
+    box, recording = long.box, searched.recording
+    rate_hz, rim = recording.sample_rate_hz, box.duration // 20
+    is_open = min(box.start, recording.length - box.stop) < _OPEN_END
+    margin = 0.4 * (box.high - box.low) + (8 / steady.FRAME if is_open else 0.02)
+    band = boxes.room(box, (), margin=margin)
+    longest = min(_EXCERPT, MAX_SAMPLES * boxes.decimation(band, _EXCERPT))
+    start, stop = max(box.start - rim, 0), min(box.stop + rim, recording.length)
+    sweep = None
+    if is_part := stop - start > (2 * _STEADY_EXCERPT if is_open else longest):
+        sweep = ridges.sweep_of(long.ridge, box.duration) if long.ridge else None
+        start, stop = _excerpt(long, sweep, longest)
+    pulse = _cut(searched, analytic(recording.read(start, stop)), start, band)
+    if not (is_part or is_open):
+        return pulse
+    first, last = max(box.start, 0), min(box.stop, recording.length)
+    slow = (
+        sweep.at_rate(rate_hz, recording.tuned_hz)
+        if sweep and 2 * sweep.period > stop - start
+        else None
+    )
+    whole = Whole((recording.offset + first) / rate_hz, (last - first) / rate_hz, is_open, slow)
+    return pulse._replace(whole=whole)
