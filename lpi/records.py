@@ -56,8 +56,10 @@ class Pulse(NamedTuple):
     """The SNR that a labelled data set states."""
     noise_share: float = 1.0
     """How much of its recording's noise is left, if it was cut out in frequency."""
-    decimation: int = 1
+    decimation: float = 1.0
     """How many times higher its recording's rate is."""
+    shift_hz: float = 0.0
+    """How far its tuning lies above its recording's."""
     whole: Whole | None = None
     is_row: bool = False
     """Whether it is one of a batch, for each row of which there is one record."""

@@ -37,6 +37,9 @@ def stored(tmp_path_factory):
 
 def assert_same_records(found, expected):
     assert len(expected) == 6
+    if "start_s" in expected[0]:  # A pulse's numbers come from the samples, and not from the model.
+        names = ("label", "closest", "confidence", "calibrated")
+        found, expected = ([{k: r[k] for k in names} for r in own] for own in (found, expected))
     (values, shape), (old_values, old_shape) = map(jax.tree.flatten, (found, expected))
     assert shape == old_shape
     for value, old in zip(values, old_values, strict=True):
@@ -65,7 +68,9 @@ def test_a_saved_modulations_model_proposes_and_names_the_kinds_that_it_did(stor
 @pytest.mark.parametrize("kind", ["pdw_default", "pdw_modulations", "lpi_waveforms"])
 def test_a_saved_config_becomes_todays_recipe(stored, kind):
     old = migrate.model(json.loads((stored / kind / "model.json").read_text()))["config"]
-    today = json.loads(to_json(configs.load(*kind.split("_")).to_dict()))
+    same = {"data.classes": old["data"]["classes"]} if kind == "lpi_waveforms" else {}
+    today = json.loads(to_json(configs.load(*kind.split("_"), same).to_dict()))
+    today["network"].pop("whole_band", None)  # Without it, a network has the inputs of old.
     assert old.keys() == today.keys()
     for table in ("sources", "views", "losses", "network"):
         assert old.get(table) == today.get(table)

@@ -210,9 +210,36 @@ def _is_left_over(box: Box, long: Long, floor: Floor) -> bool:
     )
 
 
+def _is_splatter(received: Samples, box: Box) -> bool:
+    """A long code's change of phase makes a click as well, but unlike a pulse it adds no power."""
+    if box.duration >= _CLICK:
+        return False
+    power = np.abs(received[max(box.start - _CLICK, 0) : box.stop + _CLICK]) ** 2
+    during = np.mean(np.abs(received[box.start : box.stop]) ** 2)
+    return bool(during - np.median(scipy.ndimage.uniform_filter1d(power, FRAME)) < 0.3 * box.power)
+
+
+def _margin(box: Box, floor: Floor) -> float:
+    """A narrow band shows a weak pulse's edges best, and the whole band a strong one's."""
+    is_strong = box.power > 2 * floor.noise(box.start, box.stop, 1)[0]
+    return 1.0 if is_strong else box.high - box.low + _EDGE_BINS
+
+
+def _distinct(found: Sequence[Box]) -> list[Box]:
+    """In time order. Two that cover much the same time and band are one."""
+    kept: list[Box] = []
+    for box in sorted(found):
+        last = kept[-1] if kept else None
+        if last and last.overlap(box) > 0.7 * max(last.duration, box.duration) and last.clearance(box) < 0:
+            kept[-1] = last.hull(box)
+        else:
+            kept.append(box)
+    return kept
+
+
 def detect(x: Samples) -> Found:
     """`x` has a peak near one."""
-    x, tones, bands = steady.take_out(x)
+    received, (x, tones, bands) = x, steady.take_out(x)
     long = [*map(Long, tones)]
     for box in bands:
         is_swept = ridges.is_smooth(ridge := ridges.within(x, box))
@@ -229,9 +256,8 @@ def detect(x: Samples) -> Found:
     pulses = [
         part
         for box in found
-        for part in _trimmed(
-            x, box, boxes.room(box, others, margin=box.high - box.low + _EDGE_BINS), floor
-        )
+        for part in _trimmed(x, box, boxes.room(box, others, margin=_margin(box, floor)), floor)
         if not any(_is_left_over(part, other, floor) for other in long)
+        and not (len(long) > len(tones) and _is_splatter(received, part))
     ]
-    return Found(x, sorted(pulses), long, floor.smooth)
+    return Found(x, _distinct(pulses), long, floor.smooth)

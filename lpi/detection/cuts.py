@@ -39,7 +39,9 @@ class Searched(NamedTuple):
 def analytic(iq: Inexact[np.ndarray, " samples"]) -> Samples:
     if np.iscomplexobj(iq):
         return iq
-    return scipy.signal.hilbert(iq - iq.mean(), scipy.fft.next_fast_len(len(iq)))[: len(iq)]
+    has_offset = abs(iq.mean()) > 5 * iq.std() / len(iq) ** 0.5
+    x = iq - iq.mean() if has_offset else iq
+    return x + 1j * scipy.signal.hilbert(x, scipy.fft.next_fast_len(len(x)))[: len(x)].imag
 
 
 def _cut(searched: Searched, x: Samples, start: int, band: Band) -> Pulse:
@@ -56,6 +58,7 @@ def _cut(searched: Searched, x: Samples, start: int, band: Band) -> Pulse:
         tuned_hz=recording.tuned_hz + centre * recording.sample_rate_hz,
         noise_share=boxes.noise_share(band, searched.found.noise),
         decimation=factor,
+        shift_hz=centre * recording.sample_rate_hz,
     )
 
 

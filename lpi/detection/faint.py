@@ -21,6 +21,8 @@ _STEP = 64
 _SWEEPS = np.arange(-32, 33, 4)
 """In bins over the window."""
 _CHIRP_TOLL = 1.5
+_LEAKAGE = 0.003
+"""A window takes in noise from the bins that it sweeps, and this much from all others."""
 _DRIFT = 8.4
 _COST = 27.0
 
@@ -36,6 +38,8 @@ def _windows() -> Complex[np.ndarray, "sweeps _WINDOW"]:
 
 def line_scores(x: Samples, noise: Float[np.ndarray, " _WINDOW"]) -> Float[np.ndarray, " frames"]:
     """The strongest line in each frame. There are more sweeps than tones, so they pay a toll."""
+    spread = scipy.ndimage.uniform_filter1d(noise, np.ptp(_SWEEPS) // 2 + 1, mode="wrap")
+    noise = np.maximum(np.maximum(noise, spread), _LEAKAGE * noise.max())
     frames = np.lib.stride_tricks.sliding_window_view(x, _WINDOW)[::_STEP]
     spectra = scipy.fft.fft(frames[:, None] * _windows(), overwrite_x=True)
     lines = ((spectra.real**2 + spectra.imag**2) / noise).max(axis=2)

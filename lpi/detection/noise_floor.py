@@ -18,6 +18,8 @@ _STEADY_SAMPLES = 4096
 _COLOUR_BINS = 15
 _LEVEL_FRAMES = 513
 _STOPBAND = 1e-3
+_FINE_FRAME = 256
+_SKIRT = 0.2
 _STRETCH = 16
 _LOUD_STRETCH = 3.0
 _USUAL_PEAK = 2.8
@@ -37,11 +39,15 @@ class Floor(NamedTuple):
     colour: Float[np.ndarray, " bins"]
     level: Float[np.ndarray, " frames"]
     """Their product is the noise's power in a bin."""
+    peaks: Float[np.ndarray, " _FINE_FRAME"]
+    """The colour in finer bins, where it is surely higher than the coarse ones show."""
 
     def noise(self, start: int, stop: int, bins: int) -> Float[np.ndarray, " bins"]:
         """The noise's spectrum between two samples, in so many bins."""
         level = self.level[min(max((start + stop) // (2 * HOP), 0), len(self.level) - 1)]
         colour = np.interp(np.arange(bins) / bins, np.arange(FRAME) / FRAME, self.colour, period=1)
+        if bins > FRAME:
+            colour = np.maximum(colour, self.peaks.reshape(bins, -1).max(axis=1))
         return (level * (colour if bins > 1 else self.colour.mean(keepdims=True))).astype(
             np.float32
         )
@@ -80,6 +86,16 @@ def _between_pulses(power: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray
     return np.sum(means * is_quiet, axis=0) / np.maximum(is_quiet.sum(axis=0), 1)
 
 
+def _peaks(x: Samples, colour: np.ndarray, level: np.ndarray) -> Float[np.ndarray, " _FINE_FRAME"]:
+    if len(x) < 4 * _STEADY_SAMPLES:
+        return np.repeat(scipy.ndimage.maximum_filter1d(colour, 3, mode="wrap"), _FINE_FRAME // FRAME)
+    starts = np.linspace(0, len(x) - _FINE_FRAME, min(2 * len(x) // _FINE_FRAME, 512)).astype(int)
+    power = spectrogram(x[starts[:, None] + np.arange(_FINE_FRAME)], _FINE_FRAME)[:, 0]
+    fine = _mean_from_quantile(power / level[starts // HOP, None], 0.3)
+    highest = 3 * np.repeat(scipy.ndimage.maximum_filter1d(colour, 3, mode="wrap"), _FINE_FRAME // FRAME)
+    return np.minimum(fine / (1 + 5 / len(starts) ** 0.5), highest)
+
+
 def measure_floor(x: Samples) -> Floor:
     """Estimates the noise from the recording itself, pulses and all. Its peak must be near 1."""
     power = spectrogram(np.pad(x, (0, max(FRAME - len(x), 0))))
@@ -88,13 +104,18 @@ def measure_floor(x: Samples) -> Floor:
     if len(x) >= 4 * _STEADY_SAMPLES:
         between = _between_pulses(power)
         usual = np.minimum(usual, between * np.median(usual / between))
+    # The gaps of a dense train show in single frames alone.
+    in_gaps = _mean_from_quantile(power[:: len(power) // 4096 + 1], 0.1)
+    usual = np.where(in_gaps < usual / 2, in_gaps, usual)
     smooth = scipy.ndimage.median_filter(usual, _COLOUR_BINS, mode="wrap")
     steady = usual if len(x) >= 4 * _STEADY_SAMPLES else smooth
     # A deep stopband holds only leakage, whose bins rise and fall together.
     stopband = _STOPBAND * np.quantile(smooth, 0.9)
     passband = smooth > stopband
     colour = np.maximum(np.maximum(smooth, steady), stopband)
-    relative = (power / colour)[:, passband]
+    # So does a steep skirt.
+    colour = np.maximum(colour, _SKIRT * scipy.ndimage.maximum_filter1d(colour, 5, mode="wrap"))
+    relative = (power / np.maximum(np.maximum(smooth, steady), stopband))[:, passband]
     level = _level(relative)
     # A narrow band fades too slowly to average out over frames, so it needs more headroom.
     headroom = 2 * np.maximum(steady - 1.5 * smooth, 0)
@@ -104,6 +125,7 @@ def measure_floor(x: Samples) -> Floor:
         smooth=smooth,
         colour=colour + headroom,
         level=level,
+        peaks=_peaks(x, colour, level),
     )
 
 

@@ -37,7 +37,10 @@ def _peaks(levels: np.ndarray, frames: np.ndarray, top: np.ndarray, centre: floa
 def _usual_frames(levels: np.ndarray) -> np.ndarray:
     """Those in which nothing stronger crosses the signal."""
     total = levels.sum(axis=1)
-    return np.flatnonzero((total > 0) & (total < 2 * np.median(total[total > 0])))
+    usual, upper = np.quantile(total[total > 0], [0.5, 0.7])
+    is_crossed = scipy.ndimage.binary_dilation(total > 1.3 * usual + 5 * (upper - usual))
+    is_usual = (total > 0) & ~is_crossed
+    return np.flatnonzero(is_usual if is_usual.any() else total > 0)
 
 
 def follow(signal: Sequence[pieces.Piece], levels: Float[np.ndarray, "frames bins"]) -> Ridge:

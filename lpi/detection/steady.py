@@ -30,6 +30,8 @@ _FAINTEST_TONE = 2e-3
 """Of the noise's power."""
 _WEAKEST_CARRIER = 0.06
 """A weaker tone is taken out too, but as a spur of the receiver, and is not reported."""
+_NARROW = 0.012
+"""Half the band in which a line that is no tone is sought as a modulated carrier."""
 _GROUP = 256
 _TRACKED_GROUPS = 17
 _TESTED_SAMPLES = 2**17
@@ -110,6 +112,10 @@ def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
         or stray > 0.01 * amplitude**2 + floor
     ):
         return None
+    if len(track) > 2 * size:  # What is left of the frequency would bias the track's ends.
+        drift = np.angle(np.sum(track[size:] * track[:-size].conj())) / (2 * np.pi * size * _GROUP)
+        frequency += drift * (frequency != 0)
+        track = _median(_phasors(x, frequency)[first:last], size)
     centres = (np.arange(first, last) + 0.5) * _GROUP
     tone = np.interp(
         np.arange(len(x)), centres, scipy.ndimage.uniform_filter1d(track, size // 2 + 1)
@@ -123,8 +129,16 @@ def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
     start, stop = _edge(gains, first * _GROUP, 1), _edge(gains, last * _GROUP, -1)
     if not all(_is_step(x, edge, side, amplitude**2) for edge, side in ((start, 1), (stop, -1))):
         return None
+    if _is_gated((x * tone.conj())[start:stop][:_TESTED_SAMPLES] / amplitude**2):
+        return None
     tone[:start], tone[stop:] = 0, 0
     return Box(start, stop, frequency - 1 / FRAME, frequency + 1 / FRAME, float(amplitude**2)), tone
+
+
+def _is_gated(follows: Samples) -> bool:
+    """A dense train of pulses has a line too, but is often off. Noise would scatter both parts."""
+    means = follows[: len(follows) // 8 * 8].reshape(-1, 8).mean(axis=1)
+    return len(means) == 0 or bool(np.quantile(means.real, 0.15) - np.quantile(means.imag, 0.15) < 0.4)
 
 
 def _edge(gains: np.ndarray, near: int, side: int) -> int:
@@ -172,9 +186,12 @@ def _constant_power(x: Samples, box: Box) -> float:
         steadiness > max(9 / usual.size**0.5, 0.08)
         and np.quantile(means, 0.03) > 0.5 * usual.mean()
     )
-    return (
-        float(steadiness**0.5 * usual.mean()) if is_steady and len(usual) > 0.3 * len(rows) else 0.0
-    )
+    if not is_steady or len(usual) < 0.3 * len(rows):
+        return 0.0
+    # A narrow band smooths over the gaps of a dense train, which the whole band shows.
+    whole = np.abs(parts[0][: len(parts[0]) // 16 * 16].reshape(-1, 16)) ** 2
+    constant = float(steadiness**0.5 * usual.mean())
+    return constant if np.quantile(whole.mean(axis=1), 0.1) > 0.5 * constant else 0.0
 
 
 def _lasting_bands(lasting: np.ndarray, frames: int) -> list[Box]:
@@ -244,7 +261,13 @@ def take_out(x: Samples) -> Steady:
     is_line &= often > _FAINTEST_TONE * FRAME * np.median(floor) / 2
     for line in sorted(np.flatnonzero(is_line), key=lambda k: -lasting[k])[:_MOST_TONES]:
         place = Box(0, 0, line / FRAME - 0.5, line / FRAME - 0.5)
-        if all(place.clearance(box) > 0 for box in bands) and (found := _tone(x, place.low)):
+        if any(place.clearance(box) <= 0 for box in bands):
+            continue
+        if not (found := _tone(x, place.low)):
+            box = Box(0, len(x), place.low - _NARROW, place.low + _NARROW)
+            power = _constant_power(x, box) if lasting[line] > 0.01 * often[line] + 3 * floor[line] else 0
+            bands += [box._replace(power=power)] if power else []
+        else:
             x = x - found[1]
             is_offset = abs(found[0].centre) * FRAME < 0.5 and found[0].duration == len(x)
             is_spur = found[0].power < _WEAKEST_CARRIER * np.mean(_around(lasting, 0.5, 128))

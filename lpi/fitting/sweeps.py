@@ -189,12 +189,17 @@ def _is_sine(x: Samples, shape: Shape) -> bool:
     """Whether a triangle that repeats fits better without its harmonics, as FM by a tone does."""
     if not shape.triangle or shape.width < 2 * shape.period:
         return False
-    u = (np.arange(len(x)) + 0.5 - shape.origin) / shape.period % 1 - 0.5
-    harmonics = u * (0.25 - np.abs(u) / 2) - np.sin(2 * np.pi * u) / np.pi**3
-    triangle = render(shape, len(x))
-    return explained(x, triangle * phasor(-shape.rate * shape.period**2 * harmonics)) > explained(
-        x, triangle
-    )
+    on = shape.on(len(x))
+    elapsed, triangle = (np.arange(on.start, on.stop) + 0.5 - shape.origin) / shape.period, render(shape, len(x))[on]
+    basis = np.stack([0 * elapsed + 1, elapsed, np.sin(2 * np.pi * elapsed), np.cos(2 * np.pi * elapsed)], axis=1)
+    cycles = np.unwrap(spectra.turn(spectra.shifted(triangle, shape.carrier)), period=1)
+    steady = spectra.shifted(x[on], shape.carrier)
+    sine = phasor(basis @ np.linalg.lstsq(basis, cycles, rcond=None)[0])
+    for _ in range(2):
+        rest = steady * sine.conj()
+        error = (rest / (rest.mean() + 1e-30)).imag / (2 * np.pi)
+        sine = sine * phasor(basis @ np.linalg.lstsq(basis, error, rcond=None)[0])
+    return explained(steady, sine) > explained(x[on], triangle)
 
 
 def _is_swept(shape: Shape) -> bool:

@@ -35,7 +35,7 @@ def annotated_pulses(source: Sigmf) -> Iterator[Pulse]:
         for run, (start, stop) in pieces:
             pulse = run.pulse(run.read(start, stop), start, annotation.label)
             if source.is_batch:
-                pulse = pulse._replace(recording="")
+                pulse = pulse._replace(recording="", is_row=True)
             elif annotation.band_hz and (band_hz := _baseband(annotation.band_hz, run)):
                 pulse = cut_band(pulse, *band_hz)
             else:
@@ -72,6 +72,9 @@ def cut_band(pulse: Pulse, low_hz: float, high_hz: float) -> Pulse:
         sample_rate_hz=kept * bin_hz,
         offset=round(pulse.offset * kept / samples),
         tuned_hz=pulse.tuned_hz + middle * bin_hz,
+        noise_share=len(bins) / (highest - lowest + 1),
+        decimation=samples / kept,
+        shift_hz=middle * bin_hz,
     )
 
 

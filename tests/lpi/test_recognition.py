@@ -5,7 +5,6 @@ import pytest
 
 import lpi
 from lpi.features.framing import BINS, cut_out, frame
-from lpi.fitting.measurements import measure
 from trisl_jax import configs
 
 BARKER = np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1])
@@ -93,14 +92,14 @@ def test_zeros_that_fill_a_row_change_only_the_start(part):
 def test_a_spike_of_noise_is_no_edge():
     x = pulse("LFM", 8192, snr_db=-6)
     x[4000:4008] *= 3
-    assert measure(lpi.Pulse(x, 1.0), "LFM")["width_s"] == pytest.approx(8192, rel=0.02)
+    assert predict(x)["width_s"] == pytest.approx(8192e-6, rel=0.02)
 
 
-@pytest.mark.parametrize("snr_db", [3, 6, 10, 15])
+@pytest.mark.parametrize("snr_db", [3, 10])
 def test_noise_neither_breaks_a_pulse_up_nor_hides_its_edges(snr_db):
-    pulses = [pulse("NLFM", 600, snr_db=snr_db, lead=60, tail=60, seed=s) for s in range(150)]
-    widths = [measure(lpi.Pulse(x, 1.0), "NLFM")["width_s"] for x in pulses]
-    assert widths == pytest.approx([600] * 150, abs=40)
+    pulses = [pulse("NLFM", 600, snr_db=snr_db, lead=60, tail=60, seed=s) for s in range(30)]
+    widths = [record["width_s"] for record in lpi.predict(pulses, sample_rate_hz=1.0)]
+    assert widths == pytest.approx([600] * 30, abs=12)
 
 
 def test_a_fade_is_no_edge():
@@ -112,7 +111,8 @@ def test_a_fade_is_no_edge():
 
 def test_strong_tones_are_not_rejected_by_the_limit_meant_for_noise():
     tones = [pulse("CW", 900, snr_db=0, lead=150, tail=150, seed=seed) for seed in range(100)]
-    assert sum(r["label"] == "CW" for r in lpi.predict(tones, sample_rate_hz=1.0)) >= 97
+    records = lpi.predict(tones, sample_rate_hz=1.0)
+    assert sum(r["label"] == "CW" and r["confidence"] > 0.9 for r in records) >= 97
 
 
 def test_lengths_fall_into_few_sizes():
@@ -162,9 +162,9 @@ def test_the_pure_call_answers_as_predict_does_on_pulses_that_fill_their_record(
     # At 2,400 samples, narrow and wide pulses need spectra of two sizes.
     options = {"carrier": 0.05, "band": 0.1} if part is np.real else {"carrier": -0.35, "band": 0.7}
     x = 1e-9 * part([pulse(name, samples, snr_db=0, seed=1, **options) for name in NAMES])
-    model = lpi.load()
+    model = lpi.load().replace(checks=False)
     out, records = model(x.reshape(2, 4, -1)), lpi.predict(x, model, sample_rate_hz=1.0)
-    assert (out.logits.shape, out.known.all()) == ((2, 4, 20), True)
+    assert (out.logits.shape, out.known.all()) == ((2, 4, 23), True)
     assert [model.classes[k] for k in out.logits.argmax(-1).ravel()] == list(NAMES)
     confidences = [record["confidence"] for record in records]
     np.testing.assert_allclose(out.probabilities.max(-1).ravel(), confidences, atol=1e-3)

@@ -53,7 +53,16 @@ def centred(x: Any, layout: Layout) -> Any:
     return x.__array_namespace__().pad(x, widths)
 
 
+def _as_recorded(pulse: Pulse) -> Pulse:
+    """A pulse that was cut out in frequency, back in its place in the recording's band."""
+    if pulse.decimation == 1 and not pulse.shift_hz:
+        return pulse
+    x, rate_hz = scipy.signal.resample(pulse.iq, round(len(pulse.iq) * pulse.decimation)), pulse.sample_rate_hz * pulse.decimation
+    return Pulse(x * np.exp(2j * np.pi * pulse.shift_hz / rate_hz * np.arange(len(x))), rate_hz)
+
+
 def _conform(pulse: Pulse, layout: Layout) -> Complex[np.ndarray, " samples"]:
+    pulse = _as_recorded(pulse)
     x, length = pulse.iq, round(len(pulse.iq) * layout.sample_rate_hz / pulse.sample_rate_hz)
     _check_length(length, layout)
     x = x if length == len(x) else scipy.signal.resample(x, length)
@@ -62,6 +71,7 @@ def _conform(pulse: Pulse, layout: Layout) -> Complex[np.ndarray, " samples"]:
 
 def fit_layout(pulses: Sequence[Pulse], least_hop: int) -> Layout:
     """The rate, length and hop that hold every pulse, and the half or whole band that they use."""
+    pulses = [_as_recorded(pulse) for pulse in pulses]
     rate_hz = max(pulse.sample_rate_hz for pulse in pulses)
     samples = max(round(len(p.iq) * rate_hz / p.sample_rate_hz) for p in pulses)
     spectrum = np.zeros(32)

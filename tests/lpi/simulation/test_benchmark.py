@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import signals
 
 import lpi
 from lpi import channel
@@ -67,16 +68,24 @@ def test_varied_pulses_fill_their_ranges():
         assert np.sum(np.round(np.diff(code[: int(chips)]) / (np.pi / 2)) % 2) >= 2
 
 
-@pytest.mark.parametrize("chips", [5, 7, 11, 13])
+@pytest.mark.parametrize("chips", [3, 4, 5, 7, 11, 13])
 def test_barker_sidelobes_are_at_most_one(chips):
     code = np.cos(codes.barker(jnp.array(chips))[:chips])
     assert np.abs(np.correlate(code, code, "full")[chips:]).max() == pytest.approx(1)
 
 
 def test_polyphase_codes_have_perfect_periodic_autocorrelation():
-    frank, p1, _, p3, p4 = np.asarray(codes.polyphase(jnp.array(6), jnp.array(36)))[:, :36]
+    frank, p1, _, p3, p4 = np.asarray(codes.polyphase(jnp.arange(36.0), 36))
     for phases in (frank, p1, p3, p4):
         np.testing.assert_allclose(np.abs(np.fft.fft(np.exp(1j * phases))), 6, atol=1e-3)
+
+
+@pytest.mark.parametrize("states", [2, 3, 4])
+def test_polytime_codes_follow_an_independent_formula(states):
+    found = codes.polytime(jnp.arange(997) / 997, 5, 23.3, states)
+    for name, size, phases in zip(signals.POLYTIME, (5, 5, 23.3, 23.3), found, strict=True):
+        expected = signals.polytime(name, 997, size, states)
+        assert np.mean(np.abs(np.exp(1j * phases) - expected) < 1e-3) > 0.99
 
 
 def test_every_costas_array_is_found():

@@ -1,6 +1,4 @@
-import importlib.util
-from pathlib import Path
-
+import emitters as generator
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,10 +9,7 @@ from trisl_jax import pdw
 @pytest.fixture(scope="session")
 def emitters():
     """The benchmark's generator, which is no part of the package."""
-    path = Path(__file__).parents[3] / "benchmarks" / "emitters.py"
-    spec = importlib.util.spec_from_file_location("emitters", path)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    return module
+    return generator
 
 
 @pytest.fixture(scope="session")
