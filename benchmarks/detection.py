@@ -1,151 +1,147 @@
-"""Measures the pulse detector: pulses found, false reports and peak memory.
+"""The figures of docs/detection.md, on recordings from benchmarks/recordings.py.
 
-    python benchmarks/detection.py [--seed=0] [--megabytes=4096]
+    python benchmarks/detection.py [SECTION...]
 
-Pulses are the varied nine, 840 to 1,200 samples long, with the SNR taken over the whole band.
-One counts as found if exactly one report overlaps it, and that report covers half of it or more.
+Seeds under 1,000,000 served to choose the detector's settings, and no figure uses them.
 """
 
-import argparse
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import jax
 import numpy as np
+import recordings
 import scipy
-from common import run_command
+import signals
+from common import TRISL, main, row, run_command, share
 
-from lpi.detection.search import find_pulses
-from lpi.simulation.benchmark import SAMPLE_RATE_HZ, simulate_pulse
+import lpi
+from trisl_jax.launch import runtime
 
-PULSES = 900
-SPACING = 10_000
+FIRST_SEED = 1_000_000
 NOISE_SAMPLES = 10_000_000
-NOISE_RECORDINGS = 5
-SNRS_DB = (0, -8, -10)
-
-COUNT_PULSES = """
-import sys
-from lpi.io.readers import read_pulses
-print(sum(1 for _ in read_pulses(sys.argv[1], sample_rate_hz=2e8)))
-"""
 
 
-def drifting(x: np.ndarray) -> np.ndarray:
-    """A gain that swings by ±6 dB every million samples. Pulses keep their local SNR."""
-    return x * 10 ** (6 / 20 * np.sin(2e-6 * np.pi * np.arange(len(x), dtype=np.float32)))
+def _random(*keys: int) -> np.random.Generator:
+    return np.random.default_rng([FIRST_SEED, *keys])
 
 
-def coloured(x: np.ndarray) -> np.ndarray:
-    """A receiver whose gain falls by 15 dB from the middle of the band to its edges."""
-    return scipy.signal.lfilter([1], [1, -0.7], x)
+def _drifting_and_coloured(x: np.ndarray) -> np.ndarray:
+    """The gain swings by ±6 dB every million samples, and falls by 15 dB to the band's edges."""
+    gain = 10 ** (6 / 20 * np.sin(2e-6 * np.pi * np.arange(len(x), dtype=np.float32)))
+    return gain * scipy.signal.lfilter([1], [1, -0.7], x)
 
 
-def with_tone(x: np.ndarray) -> np.ndarray:
-    """A tone 20 dB over the noise at 25 MHz, in the middle of the pulses' carriers."""
-    return x + 10 * np.exp(2j * np.pi * 25.01e6 / SAMPLE_RATE_HZ * np.arange(len(x)))
+def _with_tone(x: np.ndarray) -> np.ndarray:
+    """20 dB over the noise, in the middle of the pulses' carriers."""
+    return x + 10 * np.exp(2j * np.pi * 0.12505 * np.arange(len(x)))
 
 
 RECEIVERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "white": lambda x: x,
-    "drifting and coloured": lambda x: drifting(coloured(x)),
-    "white, with a tone": with_tone,
+    "drifting and coloured": _drifting_and_coloured,
+    "white, with a tone": _with_tone,
 }
 
 
-def noise(rng: np.random.Generator, samples: int) -> np.ndarray:
-    return rng.standard_normal(2 * samples, np.float32).view(np.complex64) * 0.5**0.5
+def _spans(x: np.ndarray) -> np.ndarray:
+    """The start and stop of each report that is no long signal."""
+    found = (pulse for pulse in lpi.find_pulses(x, sample_rate_hz=1.0) if not pulse.whole)
+    return np.reshape(
+        [p.decimation * (p.offset + np.array([0, len(p.iq)])) for p in found], (-1, 2)
+    )
 
 
-def clean_pulses(seed: int) -> list[np.ndarray]:
-    """Pulses of unit power, without the silence around them."""
-    keys = jax.random.split(jax.random.key(seed), PULSES)
-    simulate = jax.jit(jax.vmap(lambda key, kind: simulate_pulse(key, kind, 120.0)))
-    rows = np.asarray(simulate(keys, np.arange(PULSES) % 9))
-    pulses = [row[np.abs(row) > np.abs(row).max() / 2] for row in rows]
-    return [pulse / np.abs(pulse).mean() for pulse in pulses]
+def _overlaps(x: np.ndarray, truths: list[recordings.Truth]) -> np.ndarray:
+    """The share of each pulse that each report covers."""
+    (starts, stops), (first, width) = _spans(x).T, np.array([t[1:3] for t in truths]).T[..., None]
+    return (np.minimum(first + width, stops) - np.maximum(first, starts)) / width
 
 
-def add_pulses(
-    rng: np.random.Generator, x: np.ndarray, pulses: list[np.ndarray], snr_db: float
-) -> np.ndarray:
-    """Adds the pulses to `x` at even spacings with jitter, and returns their spans."""
-    slot = len(x) // len(pulses)
-    starts = np.arange(len(pulses)) * slot + rng.integers(0, SPACING // 2, len(pulses))
-    for start, pulse in zip(starts, pulses, strict=True):
-        x[start : start + len(pulse)] += 10 ** (snr_db / 20) * pulse
-    return np.stack([starts, starts + [len(pulse) for pulse in pulses]], axis=1)
+def lone(workdir: Path) -> None:
+    """900 pulses of 1,200 samples. One is found if one report touches it, and covers half of it."""
+    row("Noise", "0 dB", "−8 dB", "−10 dB", "False reports")
+    for name, receiver in RECEIVERS.items():
+        cells = []
+        for snr_db in (0, -8, -10):
+            x, truths = recordings.lone_pulses(_random(1, -snr_db), 900, snr_db)
+            covered = _overlaps(receiver(x), truths)
+            cells.append(share(((covered > 0).sum(axis=1) == 1) & (covered.max(axis=1) >= 0.5)))
+        noises = (receiver(recordings.white(_random(2, k), NOISE_SAMPLES)) for k in range(5))
+        row(name, *cells, f"{sum(len(_spans(x)) for x in noises)} in 50 million samples")
 
 
-def score(x: np.ndarray, truth: np.ndarray) -> tuple[int, int]:
-    """How many pulses are found, and how many reports touch none."""
-    reports = [(p.offset, p.offset + len(p.iq)) for p in find_pulses(x, sample_rate_hz=1)]
-    starts, stops = np.reshape(reports, (-1, 2)).T
-    overlap = np.minimum(truth[:, 1:], stops) - np.maximum(truth[:, :1], starts)
-    # A report longer than half the spacing has not told one pulse from the next.
-    covers = (2 * overlap >= np.diff(truth)) & (stops - starts < SPACING / 2)
-    is_found = ((overlap > 0).sum(axis=1) == 1) & covers.any(axis=1)
-    return int(is_found.sum()), int((overlap <= 0).all(axis=0).sum())
+def split(workdir: Path) -> None:
+    """Lone pulses of every class, at −5 to 30 dB, that give more than one record."""
+    counts = []
+    for k, snr_db in enumerate((-5, 0, 5, 10, 20, 30)):
+        x, truths = recordings.lone_pulses(_random(3, k), 132, snr_db, signals.EVERY)
+        records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
+        slots = [int(record["start_s"] // 10_000) for record in records]
+        counts += np.bincount(slots, minlength=len(truths)).tolist()
+    row("reported as two", share(np.array(counts) > 1))
 
 
-def found_cell(found: int) -> str:
-    low, high = scipy.stats.binomtest(found, PULSES).proportion_ci(method="wilson")
-    return f"{found / PULSES:.1%} ({low:.1%} to {high:.1%})"
+def scenes(workdir: Path) -> None:
+    """Wideband scenes. Reduced: 60 scenes of 1 ms, for more emitters at the cost of 6 of 10 ms."""
+    found, named, real = [], [], []
+    for k in range(60):
+        x, truths = recordings.wideband_scene(_random(4, k), recordings.SCENE_SAMPLES // 10)
+        records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
+        places = recordings.matches(truths, records)
+        found += [place is not None for place in places]
+        named += [
+            p is not None and records[p]["label"] == t.label
+            for t, p in zip(truths, places, strict=True)
+        ]
+        real += [place in places for place in range(len(records))]
+    for name, hits in (("found", found), ("found and named", named), ("reports real", real)):
+        row(name, share(np.array(hits)), len(hits))
 
 
-def receiver_row(rng: np.random.Generator, name: str, pulses: list[np.ndarray]) -> list[str]:
-    cells, false = [name], 0
-    for snr_db in SNRS_DB:
-        x = noise(rng, PULSES * SPACING)
-        truth = add_pulses(rng, x, pulses, snr_db)
-        cells.append(found_cell(score(RECEIVERS[name](x), truth)[0]))
-    for _ in range(NOISE_RECORDINGS):
-        x = noise(rng, NOISE_SAMPLES)
-        # With no pulse at all beside it, a tone would rightly be reported as the signal.
-        truth = add_pulses(rng, x, pulses[:1], 0)
-        false += score(RECEIVERS[name](x), truth)[1]
-    return [*cells, f"{false} in {NOISE_RECORDINGS * NOISE_SAMPLES / 1e6:.0f} million"]
+def pairs(workdir: Path) -> None:
+    """Both pulses of a record named, and no other."""
+    model = lpi.load()
+    for snr_db in (0, -8):
+        made = [recordings.pair(_random(5, -snr_db, k), snr_db) for k in range(150)]
+        found = [lpi.predict(x, model, sample_rate_hz=1.0) for x, _ in made]
+        both = zip(found, made, strict=True)
+        row(
+            snr_db,
+            share(
+                np.array(
+                    [sorted(r["label"] for r in own) == sorted(labels) for own, (_, labels) in both]
+                )
+            ),
+        )
 
 
-def memory_row(rng: np.random.Generator, megabytes: int, pulses: list[np.ndarray]) -> list[str]:
+def fmcw(workdir: Path) -> None:
+    """One continuous LFM record, with its shape, and its period and band within 1%."""
+    hits, model = [], lpi.load()
+    for k in range(100):
+        x, truth = recordings.fmcw(_random(6, k))
+        first, *others = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0), model) or [None]
+        is_one = bool(first) and not others and first["continuous"] and first["label"] == "LFM"
+        errors = [
+            (first[key] or 0) / truth[key] - 1 for key in ("period_s", "bandwidth_hz") if is_one
+        ]
+        hits.append(is_one and first["shape"] == truth["shape"] and max(np.abs(errors)) <= 0.01)
+    row("right", share(np.array(hits)))
+
+
+def memory(workdir: Path) -> None:
+    """The command on 4 GiB of cf32, with two pulses at 5 dB in each 8 MiB."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "recording.cf32")
+        path, rng = Path(folder, "recording.cf32"), _random(7)
         with path.open("wb") as stream:
-            for _ in range(megabytes // 8):
-                x = noise(rng, 2**20)
-                add_pulses(rng, x, pulses[:10], 0)
-                x.tofile(stream)
-        done = run_command(sys.executable, "-c", COUNT_PULSES, str(path))
-    found = f"{done.output} of {megabytes // 8 * 10}"
-    return [f"{megabytes} MiB", found, f"{done.peak_mib:.0f} MiB"]
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |")
-    print()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--megabytes", type=int, default=512, help="size of the larger recording")
-    options = parser.parse_args()
-    rng, pulses = np.random.default_rng(options.seed), clean_pulses(options.seed)
-    print_table(
-        ["Noise", *(f"Found at {snr_db} dB" for snr_db in SNRS_DB), "False reports"],
-        [
-            ["target", "99%", "90%", "", "1 in 10 million"],
-            *(receiver_row(rng, name, pulses) for name in RECEIVERS),
-        ],
-    )
-    print_table(
-        ["Recording", "Pulses", "Peak resident memory"],
-        [memory_row(rng, megabytes, pulses) for megabytes in (64, options.megabytes)],
-    )
+            for k in range(512):
+                x, _ = recordings.lone_pulses(rng, 2, 5, signals.NINE[k % 8 :])
+                np.concatenate([x, recordings.white(rng, 2**20 - len(x))]).tofile(stream)
+        done = run_command(*TRISL, "lpi", "predict", str(path), "--sample_rate=2e8", "--format=csv")
+    row(f"{len(done.output.splitlines()) - 1} records of 1024 pulses", done)
 
 
 if __name__ == "__main__":
-    main()
+    runtime.configure()
+    main(lone, split, scenes, pairs, fmcw, memory)

@@ -5,19 +5,14 @@ python benchmarks/lpi_accuracy.py [SECTION...]
 
 from pathlib import Path
 
-import jax
 import numpy as np
 from common import SEEDS, main, over_seeds, row, share
 
 import lpi
-from lpi import channel
-from lpi.fitting.measurements import measure
 from lpi.models.default import EncoderSvm
 from lpi.models.svm import TrainingSet, total_variance_gamma
 from lpi.simulation import benchmark
-from lpi.simulation.waveforms import render
 from trisl_jax import configs
-from trisl_jax.draws import key_for
 from trisl_jax.launch import runtime
 from trisl_jax.training.examples import SIMULATED, Examples
 
@@ -44,14 +39,17 @@ def paper(workdir: Path) -> None:
 
 
 def waveforms(workdir: Path) -> None:
-    """The shipped model, 200 pulses for each class and SNR."""
-    model, four = lpi.load("waveforms"), {"sweep.snr_db": (-14, -10, -6, 0)}
+    """The shipped network alone, with no fit: 200 pulses for each class and SNR."""
+    model, four = lpi.load("waveforms").replace(checks=False), {"sweep.snr_db": (-14, -10, -6, 0)}
     nine = four | {"data.classes": lpi.NINE}
     sets = {
         "varied nine": nine,
         "fixed nine": nine | {"data.fixed": True},
         "varied nine, channel": nine | {"data.channel": True},
-        "nineteen": {"sweep.snr_db": (-14, -12, -10, -8, -6, -2, 0, 4, 10)},
+        "nineteen": {
+            "data.classes": lpi.NINETEEN,
+            "sweep.snr_db": (-14, -12, -10, -8, -6, -2, 0, 4, 10),
+        },
     }
     for name, overrides in sets.items():
         sweep = lpi.sweep(model, configs.override(model.config, overrides))
@@ -66,28 +64,6 @@ def waveforms(workdir: Path) -> None:
     noise = np.random.default_rng(12345).normal(size=(3000, 1200, 2)) @ [1, 1j]
     known = model.recognise([lpi.Pulse(x, RATE_HZ) for x in noise]).known
     row("noise answered unknown", share(~known))
-
-
-def measurements(workdir: Path) -> None:
-    """Median relative errors on 200 varied LFM pulses."""
-
-    @jax.jit
-    def make(number: int, snr_db: float) -> tuple:
-        keys = jax.random.split(jax.random.fold_in(key_for(0, "benchmark"), number))
-        waveform = benchmark.varied_waveform(keys[0], jax.numpy.array(lpi.NINE.index("LFM")))
-        return channel.add_noise(keys[1], render(waveform, benchmark.SAMPLES), snr_db), waveform
-
-    for snr_db in (-6.0, 0.0, 10.0):
-        errors = []
-        for number in range(200):
-            x, true = jax.device_get(make(number, snr_db))
-            found = measure(lpi.Pulse(x, benchmark.SAMPLES), "LFM")  # The record lasts 1 s.
-            rate, width = (
-                found["chirp_rate_hz_per_s"] * true.width / true.sweep,
-                found["width_s"] / true.width,
-            )
-            errors.append([100 * (rate - 1), 100 * (width - 1), found["snr_db"] - snr_db])
-        row(snr_db, "rate %, width %, SNR dB", np.median(np.abs(errors), axis=0).round(2))
 
 
 def default(workdir: Path) -> None:
@@ -133,4 +109,4 @@ def few_labels(workdir: Path) -> None:
 
 if __name__ == "__main__":
     runtime.configure()
-    main(paper, waveforms, measurements, default, few_labels)
+    main(paper, waveforms, default, few_labels)

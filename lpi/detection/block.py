@@ -104,15 +104,17 @@ def _is_one(signals: Sequence[Box], span: Box) -> bool:
     return is_serial and (len(signals) <= 1 or max(box.power for box in signals) < 3 * _STRONG)
 
 
+def _filled(noise: Float[np.ndarray, " bins"]) -> Float[np.ndarray, " bins"]:
+    """Without its deep stopbands, in which any leakage would loom."""
+    return np.maximum(noise, 0.3 * np.quantile(noise, 0.75))
+
+
 def _sorted(
     x: Samples, span: Span, floor: Floor
 ) -> Iterator[tuple[Box, Ridge | None, np.ndarray | None]]:
     """Each signal in a stretch, with its ridge if it is long and its shadow if it is strong."""
     first, last = max(span[0] - 2 * FRAME, 0), min(span[1] + 2 * FRAME, len(x))
-    noise = floor.noise(*span, pieces.FRAME)
-    noise = np.maximum(
-        noise, 0.3 * np.quantile(noise, 0.75)
-    )  # Or leakage would loom in a stopband.
+    noise = _filled(floor.noise(*span, pieces.FRAME))
     signals, levels = pieces.sort_out(x[first:last], noise)
     hulls, whole = [pieces.hull(signal).later(first) for signal in signals], Box(*span)
     in_power = noise.mean() / pieces.FRAME
@@ -135,13 +137,15 @@ def _sorted(
 def _in_shadow(floor: Floor, shadows: Sequence[tuple[Box, np.ndarray]]) -> Floor:
     """The spectrogram with the known signals and their sidelobes counted as noise."""
     lifted = np.ones_like(floor.whitened)
+    in_stopband = _filled(floor.colour) / floor.colour
     for box, shadow in shadows:
         frames = slice(max((box.start - 3 * FRAME) // HOP, 0), (box.stop + 2 * FRAME) // HOP)
         lifted[frames] += scipy.ndimage.maximum_filter1d(shadow, 3, mode="wrap")[::2].astype(
             np.float32
         )
     return floor._replace(
-        whitened=floor.whitened / lifted, excess=np.where(lifted.max(axis=1) > 1, 0, floor.excess)
+        whitened=floor.whitened / np.where(lifted > 1, lifted * in_stopband, 1),
+        excess=np.where(lifted.max(axis=1) > 1, 0, floor.excess),
     )
 
 
@@ -225,12 +229,22 @@ def _margin(box: Box, floor: Floor) -> float:
     return 1.0 if is_strong else box.high - box.low + _EDGE_BINS
 
 
-def _distinct(found: Sequence[Box]) -> list[Box]:
-    """In time order. Two that cover much the same time and band are one."""
+def _distinct(found: Sequence[Box], *, is_short: bool) -> list[Box]:
+    """In time order. Two that cover much the same time and band are one.
+
+    A short recording shows too little of its noise to tell a pulse from another's sidelobes, so
+    there all that overlap are one, for the fit to part.
+    """
     kept: list[Box] = []
     for box in sorted(found):
         last = kept[-1] if kept else None
-        if last and last.overlap(box) > 0.7 * max(last.duration, box.duration) and last.clearance(box) < 0:
+        if last and is_short and last.overlap(box) > 0:
+            kept[-1] = Box(last.start, max(last.stop, box.stop), power=last.power)
+        elif (
+            last
+            and last.overlap(box) > 0.7 * max(last.duration, box.duration)
+            and last.clearance(box) < 0
+        ):
             kept[-1] = last.hull(box)
         else:
             kept.append(box)
@@ -260,4 +274,7 @@ def detect(x: Samples) -> Found:
         if not any(_is_left_over(part, other, floor) for other in long)
         and not (len(long) > len(tones) and _is_splatter(received, part))
     ]
-    return Found(x, _distinct(pulses), long, floor.smooth)
+    reported = [
+        own for own in long if not any(pieces.is_sidelobe(other.box, own.box) for other in long)
+    ]
+    return Found(x, _distinct(pulses, is_short=len(x) < steady.SHORTEST), reported, floor.smooth)

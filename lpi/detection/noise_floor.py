@@ -88,11 +88,15 @@ def _between_pulses(power: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray
 
 def _peaks(x: Samples, colour: np.ndarray, level: np.ndarray) -> Float[np.ndarray, " _FINE_FRAME"]:
     if len(x) < 4 * _STEADY_SAMPLES:
-        return np.repeat(scipy.ndimage.maximum_filter1d(colour, 3, mode="wrap"), _FINE_FRAME // FRAME)
+        return np.repeat(
+            scipy.ndimage.maximum_filter1d(colour, 3, mode="wrap"), _FINE_FRAME // FRAME
+        )
     starts = np.linspace(0, len(x) - _FINE_FRAME, min(2 * len(x) // _FINE_FRAME, 512)).astype(int)
     power = spectrogram(x[starts[:, None] + np.arange(_FINE_FRAME)], _FINE_FRAME)[:, 0]
     fine = _mean_from_quantile(power / level[starts // HOP, None], 0.3)
-    highest = 3 * np.repeat(scipy.ndimage.maximum_filter1d(colour, 3, mode="wrap"), _FINE_FRAME // FRAME)
+    highest = 3 * np.repeat(
+        scipy.ndimage.maximum_filter1d(colour, 3, mode="wrap"), _FINE_FRAME // FRAME
+    )
     return np.minimum(fine / (1 + 5 / len(starts) ** 0.5), highest)
 
 

@@ -20,6 +20,8 @@ FRAME = 128
 HOP = FRAME // 2
 
 _SMOOTHED_FRAMES = 3
+_SMEAR = 2.5
+"""The most frames by which the window and the smoothing lengthen a piece at either end."""
 _LOUD = 3.0
 """Over the noise, for a cell to be part of a piece."""
 _SURE = 45.0
@@ -88,6 +90,8 @@ def _piece(frames: np.ndarray, bins: np.ndarray, levels: np.ndarray) -> Piece:
     # An end frame's share of the power tells how much of it the piece covers.
     filled, on = np.minimum(profile / power, 1), np.flatnonzero(profile > 0.4 * power)
     head, tail = on[0] + 1 - filled[: on[0] + 1].sum(), on[-1] + filled[on[-1] :].sum()
+    # A tapered pulse goes on well below that.
+    head, tail = min(head, _SMEAR), max(tail, len(profile) - _SMEAR)
     start, stop = (round((first + edge - 0.5) * HOP) for edge in (head, tail))
     return Piece(
         Box(start, max(stop, start + 1), *_band(frames, bins, excess), power),
@@ -200,17 +204,18 @@ def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
     return [[pieces[k] for k in sorted(members)] for members in links.subsets()]
 
 
-def _is_sidelobe(whole: Box, part: Box) -> bool:
+def is_sidelobe(whole: Box, part: Box) -> bool:
     bound = (
         _SIDELOBE
         * whole.power
         * ((whole.high - whole.low) / (np.pi * max(abs(whole.towards(part)), 1e-3))) ** 2
     )
+    beyond = part.duration - whole.overlap(part)
     is_diffuse = (
-        part.high - part.low > 3 * (whole.high - whole.low) and part.power < whole.power / 30
+        part.high - part.low > 1.2 * (whole.high - whole.low) and part.power < whole.power / 30
     )
-    is_weak = is_diffuse or part.power < min(bound, whole.power / 6)
-    return is_weak and whole.overlap(part) > part.duration - 1.5 * HOP
+    is_near = part.power < min(bound, whole.power / 6)
+    return (is_diffuse and beyond < 4 * HOP) or (is_near and beyond < 1.5 * HOP)
 
 
 def _add_up_flat(
@@ -235,7 +240,7 @@ def _belongs(
         or whole.duration > 16 * part.duration + _LONGEST_CODE
     ):
         return False
-    if whole.overlap(part) > part.duration - 2 * HOP and whole.clearance(part) < 1.5 / FRAME:
+    if whole.overlap(part) > 0.75 * part.duration - HOP and whole.clearance(part) < 1.5 / FRAME:
         return part.power < 2 * whole.power
     if abs(whole.start - part.start) + abs(whole.stop - part.stop) < HOP:
         return whole.clearance(part) < widest / 2 + _NEAR_HOP / 4
@@ -256,7 +261,7 @@ def _joined(pieces: Sequence[Piece], levels: np.ndarray) -> list[list[Piece]]:
             box = hull(signal)
             during = [k for k, (whole, _) in enumerate(merged) if whole.overlap(box) > -HOP]
             if any(
-                _is_sidelobe(merged[k][0], box) and merged[k][0].duration < _LONGEST_CODE
+                is_sidelobe(merged[k][0], box) and merged[k][0].duration < _LONGEST_CODE
                 for k in during
             ):
                 continue

@@ -135,10 +135,17 @@ def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
     return Box(start, stop, frequency - 1 / FRAME, frequency + 1 / FRAME, float(amplitude**2)), tone
 
 
+def _quiet_stretches(x: Samples) -> tuple[Samples, np.ndarray]:
+    """The samples in short rows, and which of those hold no pulse."""
+    stretches = x[: len(x) // 16 * 16].reshape(-1, 16)
+    levels = np.mean(np.abs(stretches) ** 2, axis=1)
+    return stretches, levels <= 3 * np.quantile(levels, 0.15)
+
+
 def _is_gated(follows: Samples) -> bool:
-    """A dense train of pulses has a line too, but is often off. Noise would scatter both parts."""
-    means = follows[: len(follows) // 8 * 8].reshape(-1, 8).mean(axis=1)
-    return len(means) == 0 or bool(np.quantile(means.real, 0.15) - np.quantile(means.imag, 0.15) < 0.4)
+    """A dense train of pulses has lines too, but none in its gaps."""
+    stretches, is_quiet = _quiet_stretches(follows)
+    return bool(stretches[is_quiet].real.mean() < 0.5)
 
 
 def _edge(gains: np.ndarray, near: int, side: int) -> int:
@@ -188,10 +195,13 @@ def _constant_power(x: Samples, box: Box) -> float:
     )
     if not is_steady or len(usual) < 0.3 * len(rows):
         return 0.0
-    # A narrow band smooths over the gaps of a dense train, which the whole band shows.
-    whole = np.abs(parts[0][: len(parts[0]) // 16 * 16].reshape(-1, 16)) ** 2
-    constant = float(steadiness**0.5 * usual.mean())
-    return constant if np.quantile(whole.mean(axis=1), 0.1) > 0.5 * constant else 0.0
+    # A narrow band smooths over the gaps of a dense train. A steady signal is in those as well.
+    (stretches, is_quiet), constant = (
+        _quiet_stretches(parts[0]),
+        float(steadiness**0.5 * usual.mean()),
+    )
+    in_gaps = np.mean(np.abs(cut_band((stretches * is_quiet[:, None]).ravel(), box.band)[0]) ** 2)
+    return constant if in_gaps > 0.5 * constant * is_quiet.mean() ** 2 else 0.0
 
 
 def _lasting_bands(lasting: np.ndarray, frames: int) -> list[Box]:
@@ -265,7 +275,11 @@ def take_out(x: Samples) -> Steady:
             continue
         if not (found := _tone(x, place.low)):
             box = Box(0, len(x), place.low - _NARROW, place.low + _NARROW)
-            power = _constant_power(x, box) if lasting[line] > 0.01 * often[line] + 3 * floor[line] else 0
+            power = (
+                _constant_power(x, box)
+                if lasting[line] > 0.01 * often[line] + 3 * floor[line]
+                else 0
+            )
             bands += [box._replace(power=power)] if power else []
         else:
             x = x - found[1]

@@ -207,6 +207,9 @@ def banks_for(record: Record, names: Sequence[str]) -> Iterator[tuple[Record, Tr
     if record.width <= _SHORT_RECORD:
         banks += [_affordable(x, list(_running(record, [name]))) for name in names]
     yield record, np.vstack(banks)
+    if once := record.first_period():
+        own_rate = spectra.strongest_chirp(once.x[once.on])[0] or 1e-12
+        yield once, _affordable(once.x, list(_sent_once(once, names, own_rate)))
     if period := record.period:
         part = _excerpt(record)
         rate, _ = spectra.strongest_chirp(x[on][: max(round(1.3 * period), 32)])

@@ -86,7 +86,10 @@ def _fading(fit: Fit, samples: int) -> float:
 def _tolerated(fit: Fit, best: Fit, proposal: float, *, doubt: float, fading: float) -> float:
     """The misfit up to which a fit bears out its class."""
     share = float(np.interp(np.log(proposal), np.log(_PROPOSED), _TOLERATED)) * (1 - doubt / 2)
-    if fit.guess.label in (*HOPPED, "MPSK") and fit.guess.cost > _PATCHWORK_COST:
+    is_free = fit.guess.label == "MPSK" or (
+        fit.guess.label in HOPPED and not fit.guess.is_code_sure
+    )
+    if is_free and fit.guess.cost > _PATCHWORK_COST:
         share *= _PATCHWORK_TOLERANCE * (doubt < _STRANGER or fit.guess.label == "MPSK")
     echoed = max(fit.arrived.echoed, best.arrived.echoed)
     if proposal > _SURE and min(echoed, fading) > _ECHOED:

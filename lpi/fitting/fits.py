@@ -30,7 +30,7 @@ _RIVALS = {
     "QPSK": ("T1", "T2"),
     "MPSK": POLYTIME,
     "NLFM": ("LFM",),
-    "Stepped": ("LFM",),
+    "Stepped": ("LFM", "NLFM"),
 }
 """For a class whose shapes can pass for those of narrower classes, these."""
 
@@ -158,12 +158,15 @@ def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
     if not fits:
         return fits
     guess = best_of(fits).guess
+    rivals = {*_RIVALS.get(guess.label, ())}
+    if record.period and guess.label in ("QPSK", "MPSK"):
+        rivals |= set(POLYPHASE)
     own = guess.shape.on(len(x))
     moved = abs(own.start - record.on.start) + abs(own.stop - record.on.stop)
     if guess.label != likely[0] and record.slack / 2 > _SAME_EDGES * len(x) < moved < 0.4 * len(x):
         # Even the wrong class finds the edges better than the energy does.
         fits += _fits(x, record._replace(on=own, slack=2 * _SAME_EDGES * len(x)), {likely[0]}, fits)
-    fits += _fits(x, record, _with_kin(set(_RIVALS.get(guess.label, ()))) - tried, fits)
+    fits += _fits(x, record, _with_kin(rivals) - tried, fits)
     if guess.label in ("QPSK", "MPSK"):  # Its phases may follow a formula.
         fits += [held_against(x, record.on, g) for g in formula_codes.on_clock(record, guess.shape)]
     return fits

@@ -30,7 +30,7 @@ from lpi.fitting.banks import (
     chip_lengths,
     crossed,
 )
-from lpi.fitting.polish import explained, polish, retuned, with_edges, with_slip
+from lpi.fitting.polish import explained, in_whole_periods, polish, retuned, sent_again, with_edges
 from lpi.fitting.shapes import FORMULAS, Guess, Shape, match, padded_size, render
 from lpi.fitting.spectra import Record
 from lpi.simulation.waveforms import POLYPHASE
@@ -122,10 +122,8 @@ def _extended(record: Record, shape: Shape) -> Shape:
     if record.width > 1.25 * shape.width or shape.width > 1.05 * shape.period:
         period = record.period or shape.period
         is_same = abs(period - shape.period) < chip / 2
-        wide = shape._replace(
-            start=0.0, stop=float(len(x)), period=period if is_same else shape.period
-        )
-        return polish(x, _in_whole_periods(with_edges(x, with_slip(x, retuned(x, wide))), chip))
+        wide = sent_again(x, shape._replace(period=period if is_same else shape.period))
+        return polish(x, in_whole_periods(wide, chip))
     return _to_its_end(x, shape) if FORMULAS[int(shape.formula)] in ("T3", "T4") else shape
 
 
@@ -219,14 +217,6 @@ def _leaders(trials: Trials, scores: np.ndarray, share: float) -> list[int]:
     kinds = 2 * trials[:, FORMULA] + (trials[:, MIRROR] < 0)
     best = [int(np.where(kinds == kind, scores, -1).argmax()) for kind in np.unique(kinds)]
     return sorted((k for k in best if scores[k] >= share * scores.max()), key=lambda k: -scores[k])
-
-
-def _in_whole_periods(shape: Shape, chip: float) -> Shape:
-    """An edge within a few chips of a period's start lies on it."""
-    edges = np.array([shape.start, shape.stop])
-    whole = shape.origin + np.rint((edges - shape.origin) / shape.period) * shape.period
-    start, stop = np.where(np.abs(whole - edges) < max(1.5 * chip, shape.period / 10), whole, edges)
-    return shape._replace(start=start, stop=stop) if stop > start else shape
 
 
 def coded(record: Record, names: Sequence[str]) -> list[Guess]:

@@ -203,8 +203,14 @@ def _pattern(tones: np.ndarray, ranks: np.ndarray) -> str | None:
         return None
     if len(set(np.diff(once) % count)) == 1 and np.abs(np.diff(once)).min() == 1:
         return "Stepped" if count >= _FEWEST_STEPS else None
-    differences = [(lag, d) for lag in range(1, count) for d in once[lag:] - once[:-lag]]
-    return "Costas" if len(set(differences)) == len(differences) else None
+    # A code that repeats may have been met in its middle.
+    turns = range(count if len(ranks) > count else 1)
+    return "Costas" if any(_is_costas(np.roll(once, turn)) for turn in turns) else None
+
+
+def _is_costas(ranks: np.ndarray) -> bool:
+    lags = range(1, len(ranks))
+    return all(len(set(ranks[lag:] - ranks[:-lag])) == len(ranks) - lag for lag in lags)
 
 
 def _stairs(hops: Hops) -> Int[np.ndarray, " hops"]:
@@ -263,10 +269,11 @@ def _tone_codes(x: Samples, hops: Hops) -> list[Guess]:
     if count < _FEWEST_COSTAS:
         return found
     shape, peaks = _shape(x, hops, hops.levels.argmax(axis=1), shared=False), hops.peaks
-    orders = [tone_ranks(shape.tones, hops.step), np.argsort(np.argsort(unwrapped(shape.tones)))]
-    if pattern := next(filter(None, (_pattern(shape.tones, ranks) for ranks in orders)), None):
+    whole = shape.tones[np.diff(np.clip(hops.ticks, 0, len(x))) > 0.6 * hops.step]
+    orders = [tone_ranks(whole, hops.step), np.argsort(np.argsort(unwrapped(whole)))]
+    if pattern := next(filter(None, (_pattern(whole, ranks) for ranks in orders)), None):
         choices = 1.0 if pattern == "Stepped" else 5.0
-        return [*found, Guess(pattern, shape, _cost(x, shape, 2, choices))]
+        return [*found, Guess(pattern, shape, _cost(x, shape, 2, choices), is_code_sure=True)]
     is_unsure = peaks.min() < max(
         _FAINT_HOP * _noise(x, peaks.sum(), count), _FADED * np.median(peaks)
     )

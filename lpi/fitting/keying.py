@@ -10,7 +10,7 @@ from jaxtyping import Complex, Float, Int
 from lpi.detection.extent import Samples, moment_power
 from lpi.fitting import clocks, spectra
 from lpi.fitting.clocks import Clock
-from lpi.fitting.polish import explained, polish
+from lpi.fitting.polish import explained, in_whole_periods, polish, sent_again
 from lpi.fitting.shapes import Guess, Shape, phasor, render
 from lpi.fitting.spectra import Record
 from lpi.simulation.codes import BARKER
@@ -23,6 +23,7 @@ _ALPHABETS = (2, 4, 3, 6, 8, 16, ANY_PHASE)
 _LEAST_CONTRAST = 0.08
 """The share of its energy that a code loses if read half a chip late. Smooth FM loses none."""
 _CLOCK_COST = 6.0
+_REPEAT_COST = 3.0
 _LOST_CODE = 0.05
 _BARKER_CODES = {bits[::step] for bits in BARKER.values() for step in (1, -1)}
 
@@ -221,7 +222,27 @@ def _keyed(
 
 def keyed(record: Record) -> list[Guess]:
     """BPSK, QPSK and MPSK."""
-    return _keyed(record, record.x, _carriers(record, record.x), _ALPHABETS)
+    found = _keyed(record, record.x, _carriers(record, record.x), _ALPHABETS)
+    once = record.first_period()
+    if once is None or any(
+        g.label == "BPSK"
+        and shortest_period(g.shape.code) < g.shape.size
+        and _is_best(record.x, g, found)
+        for g in found
+    ):
+        return found
+    for guess in _keyed(once, once.x, _carriers(once, once.x), (2, 4)):
+        chip = guess.shape.period / guess.shape.size
+        if abs(guess.shape.period - once.width) < chip / 2:
+            shape = sent_again(record.x, guess.shape._replace(period=record.period))
+            shape = polish(record.x, in_whole_periods(shape, chip))
+            found.append(guess._replace(shape=shape, cost=guess.cost + _REPEAT_COST))
+    return found
+
+
+def _is_best(x: Samples, guess: Guess, found: Sequence[Guess]) -> bool:
+    held = [explained(x, render(own.shape, len(x))) for own in (guess, *found)]
+    return held[0] > 0.97 * max(held)
 
 
 def keyed_chirp(record: Record) -> list[Guess]:

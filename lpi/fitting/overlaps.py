@@ -18,6 +18,7 @@ _DEAREST = 110.0
 """In nats. A shape that costs more is a patchwork of both pulses."""
 _WEAK = 800.0
 """With less energy over the noise, a second pulse need not show as misfit."""
+_SHORT_PULSE = 25
 _SEEDS = 2
 _ROUNDS = 3
 _LEAST_EVIDENCE = 15.0
@@ -27,6 +28,17 @@ _SAME_EDGES = 0.15
 
 def _direct_energy(fit: Fit) -> float:
     return fit.residual.signal * (1 - fit.arrived.echoed)
+
+
+def _has_more(x: Samples, best: Fit, *, is_weak: bool) -> bool:
+    """Whether a fit leaves a faint pulse, or a short one that is not much weaker than its own."""
+    rest = x - best.arrived.model - best.arrived.offset
+    if is_weak:
+        return hints_at_a_pulse(rest)
+    levels = spectra.smoothed(spectra.power(rest), _SHORT_PULSE)
+    return bool(
+        levels.max() > max(0.3 * spectra.power(best.arrived.model).max(), 6 * np.median(levels))
+    )
 
 
 def _seeds(first: Examined) -> list[Fit]:
@@ -40,10 +52,7 @@ def _seeds(first: Examined) -> list[Fit]:
     is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (
         not simple or _direct_energy(simple[0]) > _SHARES[1] * total
     )
-    if is_whole and not (
-        total < _WEAK * density
-        and hints_at_a_pulse(first.prepared.x - best.arrived.model - best.arrived.offset)
-    ):
+    if is_whole and not _has_more(first.prepared.x, best, is_weak=total < _WEAK * density):
         return []
     by_label = {
         fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total
@@ -112,6 +121,15 @@ def _are_apart(pair: list[Examined]) -> bool:
     return len(labels) == 2 or shift > _SAME_EDGES * max(one["width_s"], other["width_s"])
 
 
+def _is_flawed(own: Examined) -> bool:
+    return own.choice.fit is None or own.choice.fit.residual.misfit > _MOST_MISFIT
+
+
+def _unknown(own: Examined) -> Examined:
+    chances = {label: chance / 2 for label, chance in own.choice.chances.items()}
+    return own._replace(choice=own.choice._replace(chances=chances, known=False))
+
+
 def separated(first: Examined, examine: Callable[[Pulse], Examined]) -> list[Examined]:
     """The two pulses of a record, the stronger first, if two explain it far better than one."""
     if not first.fits or first.pulse.whole or not (seeds := _seeds(first)):
@@ -124,7 +142,9 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined]) -> list[Exa
         left, pair = found
         gain = (best.residual.energy + beyond - left) * len(whole.iq) / left
         fits = [own.choice.fit for own in pair if own.choice.fit]
-        if gain + best.cost - sum(fit.cost for fit in fits) > _LEAST_EVIDENCE and _are_apart(pair):
+        if gain + best.cost - sum(fit.cost for fit in fits) > _LEAST_EVIDENCE:
+            if not _are_apart(pair):
+                return [_unknown(first)] if _is_flawed(first) else [first]
             levels = [
                 fit.residual.signal / spectra.energy(own.prepared.x)
                 for fit, own in zip(fits, pair, strict=True)

@@ -17,7 +17,7 @@ _NUDGE = 0.05
 _LONGEST_STEP = 3.0
 """In units of each direction's own size."""
 _SETTLED = 5e-5
-_SLIP_GAIN = 1.05
+_SLIP_GAIN = 1.02
 RESTART_COST = 2.0
 """In nats."""
 
@@ -66,7 +66,7 @@ def _directions(shape: Shape, samples: int, reach: float) -> list[Direction]:
     if shape.rate:
         found += _sweep_directions(shape, length, reach)
     if shape.slip and not shape.rate:
-        found.append({"slip": _NUDGE * shape.period / length})
+        found.append({"carrier": 2 * _NUDGE / shape.period, "slip": -2 * _NUDGE})
     return found
 
 
@@ -137,6 +137,24 @@ def with_slip(x: Samples, shape: Shape) -> Shape:
     return shape._replace(slip=shape.slip + slip) if is_better else shape
 
 
+def sent_again(x: Samples, shape: Shape) -> Shape:
+    """A code over all of a record, on one carrier or with that started anew in each period."""
+    shape = shape._replace(start=0.0, stop=float(len(x)), repeats=True)
+    follows, length = x * render(shape, len(x)).conj(), int(shape.period)
+    starts = np.rint(
+        np.arange(shape.origin % shape.period, len(x) - length + 0.5, shape.period)
+    ).astype(int)
+    tried = [retuned(x, shape)]
+    if len(starts) > 1 and length > 4:
+        lines = spectra.power(
+            spectra.spectrum(follows[starts[:, None] + np.arange(length)], 4)
+        ).sum(axis=0)
+        offset = spectra.wrapped(spectra.summit(lines, lines.argmax()) / len(lines))
+        tried.append(with_slip(x, shape._replace(carrier=shape.carrier + offset)))
+    held = [explained(x, render(own, len(x))) for own in tried]
+    return with_edges(x, tried[-1] if held[-1] > _SLIP_GAIN * held[0] else tried[0])
+
+
 def with_restarts(x: Samples, shape: Shape) -> Shape:
     """The shape with a phase of its own for each period, where that explains more."""
     earlier = np.floor((0.5 - shape.origin) / shape.period)
@@ -173,3 +191,11 @@ def with_edges(x: Samples, shape: Shape) -> Shape:
         start -= int(np.argmax(np.append(0, np.cumsum(level[:start][::-1] - head))))
         stop += int(np.argmax(np.append(0, np.cumsum(level[stop:] - tail))))
     return shape._replace(start=float(start), stop=float(stop))
+
+
+def in_whole_periods(shape: Shape, chip: float) -> Shape:
+    """An edge within a few chips of a period's start lies on it."""
+    edges = np.array([shape.start, shape.stop])
+    whole = shape.origin + np.rint((edges - shape.origin) / shape.period) * shape.period
+    start, stop = np.where(np.abs(whole - edges) < max(1.5 * chip, shape.period / 10), whole, edges)
+    return shape._replace(start=start, stop=stop) if stop > start else shape

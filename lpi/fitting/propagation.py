@@ -8,7 +8,7 @@ from jaxtyping import Complex, Float, Int
 
 from lpi.detection.extent import Samples
 from lpi.fitting import spectra
-from lpi.fitting.shapes import TABLE, Shape, render_all
+from lpi.fitting.shapes import TABLE, Shape, render, render_all
 
 _LONGEST_DELAY = 0.12
 """As a share of the pulse, or of two periods. A longer channel could make one code of another."""
@@ -152,6 +152,18 @@ def _shaped(x: Samples, model: Samples, shape: Shape, noise: float) -> tuple[Sam
     return best, paid
 
 
+def _phase_ramps(direct: Samples, shape: Shape) -> list[Samples]:
+    """A binary code whose phase takes a quarter of a chip to turn, either way round."""
+    ramp = int(shape.period / shape.size / 4)
+    if ramp < 3 or shape.hops > 1 or not shape.code.any() or np.any(shape.code % 0.5):
+        return []
+    signs = render(
+        shape._replace(start=0, stop=len(direct), carrier=0.0, rate=0.0, slip=0.0), len(direct)
+    ).real
+    turning = scipy.ndimage.uniform_filter1d(signs, ramp) * np.float32(np.pi / 2)
+    return [direct * signs * np.cos(turning), direct * (signs * np.sin(turning) - 1)]
+
+
 def received(x: Samples, shape: Shape) -> Received:
     """The shape through the channel that explains the samples best."""
     n, on = len(x), shape.on(len(x))
@@ -165,7 +177,7 @@ def received(x: Samples, shape: Shape) -> Received:
         and abs(spectra.wrapped(shape.carrier)) * n < 1.5
         and abs(shape.rate) * n**2 < 3
     )
-    extras = [*softeners, np.full(n, float(not is_dc), np.complex64)]
+    extras = [*softeners, *_phase_ramps(direct, shape), np.full(n, float(not is_dc), np.complex64)]
     columns = np.stack([direct, *extras])
     gains = _least_squares(x, columns)
     offset, delays = gains[-1], [0]
@@ -192,7 +204,7 @@ def received(x: Samples, shape: Shape) -> Received:
             model, taps = apart, count
     echoed = 1 - min(alone / (spectra.energy(model) + 1e-30), 1)
     paths = gains[: len(delays)].copy()
-    paths[0] += gains[len(delays) : -1].sum()
+    paths[0] += gains[len(delays) :][: len(softeners)].sum()
     model, cost = _shaped((x - offset).astype(np.complex64), model, shape, noise)
     return Received(
         direct,

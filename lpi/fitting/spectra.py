@@ -17,6 +17,7 @@ _WIDEST_GRID = 660
 _LONGEST_GRID = 4096
 _NARROW_BINS = 192
 _SHORTEST_PERIOD = 8
+_SHORTEST_REPEAT = 24
 _REPEAT_OVER_CHANCE = 11
 _MOST_PARTS = 64
 
@@ -191,6 +192,13 @@ class Record(NamedTuple):
     @property
     def period(self) -> float | None:
         return self.periods[0] if self.periods else None
+
+    def first_period(self) -> "Record | None":
+        """Of a pulse that repeats. It holds no jump of phase from one period to the next."""
+        if not self.period or not _SHORTEST_REPEAT < self.period < self.width / 1.7:
+            return None
+        on = slice(self.on.start, self.on.start + round(self.period))
+        return Record(self.x[: on.stop], on, min(self.slack, self.period / 16), ())
 
     @property
     def width(self) -> int:

@@ -190,8 +190,13 @@ def _is_sine(x: Samples, shape: Shape) -> bool:
     if not shape.triangle or shape.width < 2 * shape.period:
         return False
     on = shape.on(len(x))
-    elapsed, triangle = (np.arange(on.start, on.stop) + 0.5 - shape.origin) / shape.period, render(shape, len(x))[on]
-    basis = np.stack([0 * elapsed + 1, elapsed, np.sin(2 * np.pi * elapsed), np.cos(2 * np.pi * elapsed)], axis=1)
+    elapsed, triangle = (
+        (np.arange(on.start, on.stop) + 0.5 - shape.origin) / shape.period,
+        render(shape, len(x))[on],
+    )
+    basis = np.stack(
+        [0 * elapsed + 1, elapsed, np.sin(2 * np.pi * elapsed), np.cos(2 * np.pi * elapsed)], axis=1
+    )
     cycles = np.unwrap(spectra.turn(spectra.shifted(triangle, shape.carrier)), period=1)
     steady = spectra.shifted(x[on], shape.carrier)
     sine = phasor(basis @ np.linalg.lstsq(basis, cycles, rcond=None)[0])

@@ -86,7 +86,11 @@ def test_a_pulse_of_eight_samples_has_its_width_and_snr():
 
 
 def crossing():
-    return noise(1200) + np.pad(barker(0.1), (100, 320)) + 2.5 * signals.from_frequency(np.linspace(0, 0.25, 1200))
+    return (
+        noise(1200)
+        + np.pad(barker(0.1), (100, 320))
+        + 2.5 * signals.from_frequency(np.linspace(0, 0.25, 1200))
+    )
 
 
 def test_two_pulses_on_top_of_each_other_are_both_named():
@@ -95,13 +99,17 @@ def test_two_pulses_on_top_of_each_other_are_both_named():
 
 
 def test_a_batch_keeps_one_record_for_each_row():
-    pair, lone = lpi.predict(np.stack([crossing(), noise(1200) + 2 * tone(0.1, 1200)]), sample_rate_hz=1.0)
+    pair, lone = lpi.predict(
+        np.stack([crossing(), noise(1200) + 2 * tone(0.1, 1200)]), sample_rate_hz=1.0
+    )
     assert {pair["label"], pair["overlapping"][0]["label"]} == {"LFM", "BPSK"}
     assert (lone["label"], "overlapping" in lone) == ("CW", False)
 
 
 def test_classes_name_the_candidates(trisl):
-    np.savez("two.npz", iq=noise(1560).reshape(2, 780) + [barker(0.1), tone(0.2, 780)], sample_rate=1.0)
+    np.savez(
+        "two.npz", iq=noise(1560).reshape(2, 780) + [barker(0.1), tone(0.2, 780)], sample_rate=1.0
+    )
     status, out, _ = trisl("lpi predict two.npz --classes=CW,LFM --format=csv")
     assert (status, [row.split(",")[1] for row in out.split()]) == (0, ["label", "unknown", "CW"])
     with pytest.raises(UserError, match="LFM"):

@@ -57,7 +57,10 @@ def _as_recorded(pulse: Pulse) -> Pulse:
     """A pulse that was cut out in frequency, back in its place in the recording's band."""
     if pulse.decimation == 1 and not pulse.shift_hz:
         return pulse
-    x, rate_hz = scipy.signal.resample(pulse.iq, round(len(pulse.iq) * pulse.decimation)), pulse.sample_rate_hz * pulse.decimation
+    x, rate_hz = (
+        scipy.signal.resample(pulse.iq, round(len(pulse.iq) * pulse.decimation)),
+        pulse.sample_rate_hz * pulse.decimation,
+    )
     return Pulse(x * np.exp(2j * np.pi * pulse.shift_hz / rate_hz * np.arange(len(x))), rate_hz)
 
 

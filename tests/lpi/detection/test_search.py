@@ -75,6 +75,16 @@ def test_strong_pulses_close_together_stay_apart():
     np.testing.assert_allclose(found, with_margins(starts, 100), atol=8)
 
 
+def test_the_lines_of_a_dense_train_are_no_carrier():
+    starts = np.arange(100, 59_000, 400)
+    assert len(find(place(noise(60_000), chirp(200, 20), starts))) == len(starts)
+
+
+@pytest.mark.parametrize("snr_db", [20, 40])
+def test_a_tapered_pulse_is_one_pulse(snr_db):
+    assert len(find(place(noise(20_000), chirp(3_000, snr_db) * np.hamming(3_000), [9_000]))) == 1
+
+
 def test_a_pulse_comes_with_its_own_samples_and_tuning():
     iq = place(noise(10_000), chirp(1_000, 10), [4_000]).astype(np.complex64)
     (pulse,) = search.find_pulses(iq, sample_rate_hz=2e6, tuned_hz=9e9)
@@ -99,6 +109,7 @@ def test_real_recordings_stay_real():
         pytest.param(lambda x: signal.lfilter([1], [1, -0.9], x.real), id="real"),
         pytest.param(lambda x: signal.lfilter(*signal.butter(8, 0.3), x), id="filtered"),
         pytest.param(lambda x: np.sign(x.real) + 1j * np.sign(x.imag), id="one-bit"),
+        pytest.param(np.real, id="real and white"),
         pytest.param(lambda x: x + 10, id="dc"),
         pytest.param(lambda x: x * 0, id="zeros"),
     ],

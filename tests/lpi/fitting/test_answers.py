@@ -19,7 +19,12 @@ def answer(x, proposed, *, sure=0.95, among=CLASSES):
 
 
 def noisy(x, snr_db=10.0, seed=0, **options):
-    return signals.received(np.random.default_rng(seed), signals.Sent(x, (), {}), snr_db, **{"samples": len(x)} | options)
+    return signals.received(
+        np.random.default_rng(seed),
+        signals.Sent(x, (), {}),
+        snr_db,
+        **{"samples": len(x)} | options,
+    )
 
 
 def tone(frequency, samples):
@@ -38,7 +43,10 @@ def test_every_class_gives_its_numbers(name):
     assert record["label"] == name
     assert {key: record[key] for key in sent.numbers} == pytest.approx(sent.numbers, rel=0.02)
     assert record["width_s"] == pytest.approx(len(sent.x), rel=0.01)
-    assert (record["snr_db"], record["fit"]) == (pytest.approx(10, abs=0.6), pytest.approx(1, abs=0.02))
+    assert (record["snr_db"], record["fit"]) == (
+        pytest.approx(10, abs=0.6),
+        pytest.approx(1, abs=0.02),
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,7 +61,9 @@ def test_a_fit_overrules_a_network_that_takes_a_code_for_a_chirp(name, chips, ti
     assert record["period_s"] == pytest.approx(4 * chips, rel=0.002)
 
 
-@pytest.mark.parametrize(("shape", "periods"), [("up", 6.2), ("down", 2), ("triangle", 1), ("triangle", 3.4)])
+@pytest.mark.parametrize(
+    ("shape", "periods"), [("up", 6.2), ("down", 2), ("triangle", 1), ("triangle", 3.4)]
+)
 def test_a_repeated_sweep_gives_the_numbers_of_one(shape, periods):
     period = 1200 / periods
     u = np.arange(1200) / period % 1
@@ -68,6 +78,20 @@ def test_a_binary_code_is_read_once_however_often_it_is_sent():
     x = np.repeat(np.tile(signals.barker(13), 3), 9) * tone(-0.2, 351)
     record = answer(noisy(x), "QPSK")
     assert (record["label"], record["code"]) == ("BPSK", [0, 0, 0, 0, 0, 1, 1, 0, 0, 1, 0, 1, 0])
+
+
+@pytest.mark.parametrize("name", ["Frank", "P4", "BPSK"])
+def test_a_code_whose_carrier_starts_anew_in_each_period(name):
+    code = signals.barker(13) if name == "BPSK" else signals.polyphase(name, 36)
+    record = answer(noisy(np.tile(np.repeat(code, 7) * tone(0.137, 7 * len(code)), 5)), name)
+    assert (record["label"], record["chips"]) == (name, len(code))
+    assert record["center_hz"] == pytest.approx(0.137, abs=3e-4)
+
+
+def test_a_binary_code_whose_phase_turns_slowly():
+    phases = np.convolve(np.repeat(signals.barker(13) < 0, 40), np.ones(10) / 10, "same")
+    record = answer(noisy(np.exp(1j * np.pi * phases) * tone(0.09, 520), 30), "BPSK")
+    assert (record["label"], record["chips"]) == ("BPSK", 13)
 
 
 def test_tones_come_in_the_order_sent():
@@ -112,7 +136,10 @@ def test_a_number_that_the_snr_cannot_support_is_none():
         (signals.from_frequency(0.08 * np.sin(np.arange(1200) / 30)), "LFM"),
         (tone(0.1, 1200) * (1 + 0.7 * np.sin(np.arange(1200) / 9)), "CW"),
         (signals.from_frequency(np.repeat(np.cos(2.0 ** np.arange(12)) / 4, 100)), "Costas"),
-        (np.repeat(np.random.default_rng(0).choice([-3, -1, 1, 3], (60, 2)) @ [1, 1j], 20) / 3, "QPSK"),
+        (
+            np.repeat(np.random.default_rng(0).choice([-3, -1, 1, 3], (60, 2)) @ [1, 1j], 20) / 3,
+            "QPSK",
+        ),
     ],
     ids=["FM", "AM", "uneven hops", "QAM"],
 )

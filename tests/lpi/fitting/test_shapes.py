@@ -41,6 +41,8 @@ def test_echoes_are_found_and_equalised():
     direct = render(shape, 300)
     x = direct + 0.5j * np.roll(direct, 9) - 0.3 * np.roll(direct, 21)
     arrived = propagation.received(x, shape)
-    assert dict(zip(arrived.delays, arrived.gains, strict=True)) == pytest.approx({0: 1, 9: 0.5j, 21: -0.3}, abs=1e-3)
+    assert dict(zip(arrived.delays, arrived.gains, strict=True)) == pytest.approx(
+        {0: 1, 9: 0.5j, 21: -0.3}, abs=1e-3
+    )
     restored = propagation.equalised(x, arrived)
     assert abs(np.vdot(direct, restored)) ** 2 > 0.999 * 250 * np.vdot(restored, restored).real

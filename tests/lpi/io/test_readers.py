@@ -261,7 +261,9 @@ def test_a_batch_gives_its_rows_without_detection(tmp_path, rows):
     np.savez(tmp_path / "a.npz", iq=rows, sample_rate=RATE_HZ, label=labels)
     pulses = list(read_pulses(tmp_path / "a.npz"))
     np.testing.assert_array_equal([pulse.iq for pulse in pulses], rows)
-    assert [pulse[1:] for pulse in pulses] == [Pulse(IQ, RATE_HZ, name, is_row=len(rows) > 1)[1:] for name in labels]
+    assert [pulse[1:] for pulse in pulses] == [
+        Pulse(IQ, RATE_HZ, name, is_row=len(rows) > 1)[1:] for name in labels
+    ]
 
 
 def test_radchar(tmp_path):
