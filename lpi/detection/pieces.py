@@ -215,7 +215,9 @@ def is_sidelobe(whole: Box, part: Box) -> bool:
         part.high - part.low > 1.2 * (whole.high - whole.low) and part.power < whole.power / 30
     )
     is_near = part.power < min(bound, whole.power / 6)
-    return (is_diffuse and beyond < 4 * HOP) or (is_near and beyond < 1.5 * HOP)
+    shares_edge = min(abs(whole.start - part.start), abs(whole.stop - part.stop)) < 3 * HOP
+    is_faint = is_diffuse or (shares_edge and part.power < whole.power / 50)
+    return (is_faint and beyond < 4 * HOP) or (is_near and beyond < 1.5 * HOP)
 
 
 def _add_up_flat(

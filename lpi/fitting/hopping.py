@@ -99,7 +99,11 @@ def _likeliest(x: Samples, tried: Sequence[tuple[np.ndarray, np.ndarray]]) -> Ho
     settled = [_settled(x, *pair) for pair in [first, *others[: not is_clear]]]
     hops = max(settled, key=lambda hops: _worth(x, hops.ticks, hops.code))
     if len(hops.code) == 1:  # Each may be part of a hop.
+        tones = tone_ranks(hops.levels.argmax(axis=1) / hops.levels.shape[1], hops.step)
+        changes = np.flatnonzero(np.diff(tones)) + 1
         merged = [hops.ticks[first::run] for run in (1, 2, 3) for first in range(run)]
+        if len(changes) > 2 and (run := int(np.median(np.diff(changes)))) > 3:
+            merged.append(hops.ticks[changes[0] % run :: run])
         whole = [Clock(t[0], t[1] - t[0]).ticks(len(x)) for t in merged[1:] if len(t) > 2]
         ticks = max([merged[0], *whole], key=lambda own: _worth(x, own, _PLAIN))
         hops = hops if ticks is merged[0] else _settled(x, ticks, _PLAIN)

@@ -108,7 +108,9 @@ def test_a_batch_keeps_one_record_for_each_row():
 
 def test_classes_name_the_candidates(trisl):
     np.savez(
-        "two.npz", iq=noise(1560).reshape(2, 780) + [barker(0.1), tone(0.2, 780)], sample_rate=1.0
+        "two.npz",
+        iq=noise(1560).reshape(2, 780) + np.stack([barker(0.1), tone(0.2, 780)]),
+        sample_rate=1.0,
     )
     status, out, _ = trisl("lpi predict two.npz --classes=CW,LFM --format=csv")
     assert (status, [row.split(",")[1] for row in out.split()]) == (0, ["label", "unknown", "CW"])
