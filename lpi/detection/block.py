@@ -14,9 +14,10 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from lpi.detection import boxes, faint, pieces, ridges, steady
+from lpi.detection import boxes, faint, leftovers, pieces, ridges, steady
 from lpi.detection.boxes import WHOLE_BAND, Box, Span, best_spans
 from lpi.detection.extent import Samples
+from lpi.detection.leftovers import Long
 from lpi.detection.noise_floor import FRAME, HOP, Floor, measure_floor
 from lpi.detection.ridges import Ridge
 
@@ -30,16 +31,19 @@ _RIDGE_AMPLITUDE = 1.8
 _EXCESS_DEVIATIONS = 2.2
 _EXCESS_WEIGHT = 0.5
 _PULSE_COST = 4.0
-_STRONG = 30.0
+_STRONG = 90.0
 """A signal with this much power over the noise in a bin is told from its neighbours."""
 _EDGE_BINS = 3 / pieces.FRAME
-_CLICK = 12 * pieces.HOP
-_LEFT_BY_NOTCH = 0.15
+_HIDDEN = 1e3
+"""The shadow of a weak pulse, whose band is not known."""
 
 
-class Long(NamedTuple):
+class _Signal(NamedTuple):
     box: Box
     ridge: Ridge | None = None
+    """If it is long."""
+    shadow: Float[np.ndarray, " bins"] | None = None
+    """If it is strong enough for its band to be known."""
 
 
 class Found(NamedTuple):
@@ -68,40 +72,27 @@ def _in_samples(spans: Sequence[Span], frames: int, samples: int) -> list[Span]:
 def _trimmed(x: Samples, box: Box, band: boxes.Band, floor: Floor) -> list[Box]:
     """The box cut to the sample, and split at its gaps, by the power in a band."""
     first, last = max(box.start - 2 * pieces.HOP, 0), min(box.stop + 2 * pieces.HOP, len(x))
-    factor = max(int(0.5 / (band[1] - band[0])), 1)
-    z, _ = boxes.cut_band(x[first:last], band, factor)
-    noise = floor.noise(box.start, box.stop, FRAME)
-    inside = (
-        np.abs((np.fft.fftfreq(FRAME) - sum(band) / 2 + 0.5) % 1 - 0.5)
-        <= (band[1] - band[0]) / 2 + 0.5 / FRAME
-    )
-    independent = (
-        noise[inside].mean() ** 2 / np.mean(noise[inside] ** 2) * (band[1] - band[0]) * factor
-    )
+    width, noise = band[1] - band[0], floor.noise(box.start, box.stop, FRAME)
+    factor = max(int(0.5 / width), 1)
+    power = np.abs(boxes.cut_band(x[first:last], band, factor)[0]) ** 2
+    inside = noise[Box(0, 0, *band).outside(FRAME) <= 0.5 / FRAME]
+    independent = inside.mean() ** 2 / np.mean(inside**2) * width * factor
     level = noise.mean() * boxes.noise_share(band, noise)
-    parts = boxes.on_times(np.abs(z) ** 2 / level, independent)
-    edges = [(first + a * factor, first + b * factor) for a, b in parts or ()]
-    own = [
-        Box(*span)
-        for span in edges
-        if Box(*span).overlap(box) > min(span[1] - span[0], box.duration) / 3
-    ]
-    spans = [part[:2] for part in own] or [(max(box.start, 0), min(box.stop, len(x)))]
-    powers = [
-        np.mean(np.abs(z[(a - first) // factor : (b - first) // factor + 1]) ** 2) - level
-        for a, b in spans
-    ]
-    return [
-        box._replace(start=a, stop=b, power=max(float(p), 1e-3 * level))
-        for (a, b), p in zip(spans, powers, strict=True)
-    ]
+
+    def part(start: int, stop: int) -> Box:
+        own = power[(start - first) // factor : (stop - first) // factor + 1].mean() - level
+        return box._replace(start=start, stop=stop, power=max(float(own), 1e-3 * level))
+
+    spans = boxes.on_times(power / level, independent) or ()
+    parts = [part(first + a * factor, first + b * factor) for a, b in spans]
+    own = [p for p in parts if p.overlap(box) > min(p.duration, box.duration) / 3]
+    return own or [part(max(box.start, 0), min(box.stop, len(x)))]
 
 
-def _is_one(signals: Sequence[Box], span: Box) -> bool:
-    """Whether these are one signal, or only the louder parts of one weak pulse."""
-    ordered = sorted(signals)
-    is_serial = all(a.overlap(b) < 3 * pieces.HOP for a, b in itertools.pairwise(ordered))
-    return is_serial and (len(signals) <= 1 or max(box.power for box in signals) < 3 * _STRONG)
+def _is_one_weak_pulse(signals: Sequence[Box]) -> bool:
+    """Whether these may be only the louder parts of one."""
+    is_serial = all(a.overlap(b) < 3 * pieces.HOP for a, b in itertools.pairwise(sorted(signals)))
+    return is_serial and all(box.power < _STRONG and box.duration <= LONG for box in signals)
 
 
 def _filled(noise: Float[np.ndarray, " bins"]) -> Float[np.ndarray, " bins"]:
@@ -109,118 +100,66 @@ def _filled(noise: Float[np.ndarray, " bins"]) -> Float[np.ndarray, " bins"]:
     return np.maximum(noise, 0.3 * np.quantile(noise, 0.75))
 
 
-def _sorted(
-    x: Samples, span: Span, floor: Floor
-) -> Iterator[tuple[Box, Ridge | None, np.ndarray | None]]:
-    """Each signal in a stretch, with its ridge if it is long and its shadow if it is strong."""
+def _signals(x: Samples, span: Span, floor: Floor) -> Iterator[_Signal]:
+    """Those in one stretch."""
     first, last = max(span[0] - 2 * FRAME, 0), min(span[1] + 2 * FRAME, len(x))
     noise = _filled(floor.noise(*span, pieces.FRAME))
     signals, levels = pieces.sort_out(x[first:last], noise)
-    hulls, whole = [pieces.hull(signal).later(first) for signal in signals], Box(*span)
-    in_power = noise.mean() / pieces.FRAME
-    if _is_one(hulls, whole) and not any(
-        box.power > _STRONG * 3 or box.duration > LONG for box in hulls
-    ):
-        yield whole, None, None
+    hulls = [pieces.hull(signal) for signal in signals]
+    if _is_one_weak_pulse(hulls):
+        yield _Signal(Box(*span))
         return
     for signal, box in zip(signals, hulls, strict=True):
-        is_long = box.duration > LONG
-        ridge = ridges.follow(signal, levels) if is_long else None
-        shadow = pieces.shadow(box.later(-first), levels)
-        yield (
-            box._replace(power=box.power * in_power),
-            ridge and ridge._replace(times=ridge.times + first),
-            shadow,
-        )
+        ridge = ridges.follow(signal, levels).later(first) if box.duration > LONG else None
+        power = box.power * noise.mean() / pieces.FRAME
+        yield _Signal(box.later(first)._replace(power=power), ridge, pieces.shadow(box, levels))
 
 
-def _in_shadow(floor: Floor, shadows: Sequence[tuple[Box, np.ndarray]]) -> Floor:
+def _in_shadow(floor: Floor, signals: Sequence[_Signal]) -> Floor:
     """The spectrogram with the known signals and their sidelobes counted as noise."""
-    lifted = np.ones_like(floor.whitened)
-    in_stopband = _filled(floor.colour) / floor.colour
-    for box, shadow in shadows:
+    lifted, in_stopband = np.ones_like(floor.whitened), _filled(floor.colour) / floor.colour
+    for box, _, shadow in signals:
         frames = slice(max((box.start - 3 * FRAME) // HOP, 0), (box.stop + 2 * FRAME) // HOP)
-        lifted[frames] += scipy.ndimage.maximum_filter1d(shadow, 3, mode="wrap")[::2].astype(
-            np.float32
-        )
-    return floor._replace(
-        whitened=floor.whitened / np.where(lifted > 1, lifted * in_stopband, 1),
-        excess=np.where(lifted.max(axis=1) > 1, 0, floor.excess),
-    )
+        if shadow is None:
+            lifted[frames] += _HIDDEN
+        else:
+            lifted[frames] += scipy.ndimage.maximum_filter1d(shadow, 3, mode="wrap")[::2]
+    whitened = floor.whitened / np.where(lifted > 1, lifted * in_stopband, 1)
+    excess = np.where(lifted.max(axis=1) > 1, 0, floor.excess)
+    return floor._replace(whitened=whitened, excess=excess)
 
 
-def _band_of(box: Box, floor: Floor) -> Box:
-    """A weak signal's band, where others leave it only a part of the whole."""
-    frames = floor.whitened[box.start // HOP : max(box.stop // HOP, box.start // HOP + 1)]
+def _with_band(box: Box, floor: Floor) -> Box:
+    """A weak signal in the band of its strongest cells, if it has none yet."""
+    if box.band != WHOLE_BAND:
+        return box
+    first = min(box.start // HOP, len(floor.whitened) - 1)
+    frames = floor.whitened[first : max(box.stop // HOP, first + 1)]
     held = scipy.ndimage.uniform_filter1d(frames, _RIDGE_FRAMES, axis=0)
-    tops = np.fft.fftfreq(FRAME)[held.argmax(axis=1)][
-        held.max(axis=1) >= np.median(held.max(axis=1))
-    ]
-    low, high = np.quantile(tops, [0.05, 0.95]) if len(tops) else WHOLE_BAND
-    return box._replace(
-        low=low - 1 / FRAME,
-        high=high + 1 / FRAME,
-        power=float(floor.noise(box.start, box.stop, 1)[0]) / 4,
-    )
+    is_clear = held.max(axis=1) >= np.median(held.max(axis=1))
+    low, high = np.quantile(np.fft.fftfreq(FRAME)[held[is_clear].argmax(axis=1)], [0.05, 0.95])
+    power = box.power or float(floor.noise(box.start, box.stop, 1)[0]) / 4
+    return box._replace(low=low - 1 / FRAME, high=high + 1 / FRAME, power=power)
 
 
 def _pulses_and_ridges(x: Samples, bands: Sequence[Box]) -> tuple[list[Box], list[Long], Floor]:
     floor = measure_floor(x).under(bands)
-    frames, found, long, shadows = len(floor.whitened), [], [], []
+
+    def spans(scores: np.ndarray) -> list[Span]:
+        return _in_samples(best_spans(scores, _PULSE_COST), len(scores), len(x))
+
     scores = _scores(floor)
-    for span in _in_samples(best_spans(scores, _PULSE_COST), frames, len(x)):
-        for box, ridge, shadow in _sorted(x, span, floor):
-            long += [Long(box, ridge)] if ridge else []
-            found += [] if ridge else [box]
-            shadows += [] if shadow is None else [(box, shadow)]
-    rest = (
-        _in_shadow(
-            floor,
-            [
-                *shadows,
-                *((box, np.full(pieces.FRAME, 1e3)) for box in found if box.band == WHOLE_BAND),
-            ],
-        )
-        if found or long
-        else floor
-    )
-    rest_scores = scores if rest is floor else _scores(rest)
-    weak = _in_samples(best_spans(rest_scores, _PULSE_COST), frames, len(x)) if shadows else []
-    weak += faint.confirmed(
-        x, rest, rest_scores, taken=[*weak, *((b.start, b.stop) for b in found)]
-    )
-    strong = [box for box, _ in shadows]
+    signals = [signal for span in spans(scores) for signal in _signals(x, span, floor)]
+    found = [box for box, ridge, _ in signals if not ridge]
+    strong = [box for box, _, shadow in signals if shadow is not None]
+    rest = _in_shadow(floor, signals) if signals else floor
+    scores = _scores(rest) if signals else scores
+    weak = spans(scores) if strong else []
+    weak += faint.confirmed(x, rest, scores, taken=[*weak, *(box[:2] for box in found)])
     for box in (Box(*span) for span in weak):
-        found.append(
-            _band_of(box, rest) if any(box.overlap(other) > -4 * FRAME for other in strong) else box
-        )
-    return found, long, floor
-
-
-def _is_left_over(box: Box, long: Long, floor: Floor) -> bool:
-    """Whether a box is only what a notch left of a long signal: weak, or the click of a reset."""
-    other, ridge = long
-    if box.overlap(other) < -_CLICK or box.power > 2 * other.power:
-        return False
-    clicks = np.array([other.start, other.stop, *(ridges.resets(ridge) if ridge else ())])
-    if box.duration < _CLICK and np.any(
-        (clicks > box.start - _CLICK / 2) & (clicks < box.stop + _CLICK / 2)
-    ):
-        return True
-    is_inside = (_band_of(box, floor) if box.band == WHOLE_BAND else box).clearance(other) < 0
-    is_tone = other.high - other.low < _EDGE_BINS / 4
-    return (
-        is_inside and not is_tone and box.power < (_LEFT_BY_NOTCH if ridge else 1.5) * other.power
-    )
-
-
-def _is_splatter(received: Samples, box: Box) -> bool:
-    """A long code's change of phase makes a click as well, but unlike a pulse it adds no power."""
-    if box.duration >= _CLICK:
-        return False
-    power = np.abs(received[max(box.start - _CLICK, 0) : box.stop + _CLICK]) ** 2
-    during = np.mean(np.abs(received[box.start : box.stop]) ** 2)
-    return bool(during - np.median(scipy.ndimage.uniform_filter1d(power, FRAME)) < 0.3 * box.power)
+        has_company = any(box.overlap(other) > -4 * FRAME for other in strong)
+        found.append(_with_band(box, rest) if has_company else box)
+    return found, [Long(box, ridge) for box, ridge, _ in signals if ridge], floor
 
 
 def _margin(box: Box, floor: Floor) -> float:
@@ -271,10 +210,7 @@ def detect(x: Samples) -> Found:
         part
         for box in found
         for part in _trimmed(x, box, boxes.room(box, others, margin=_margin(box, floor)), floor)
-        if not any(_is_left_over(part, other, floor) for other in long)
-        and not (len(long) > len(tones) and _is_splatter(received, part))
+        if not any(leftovers.is_left_over(_with_band(part, floor), own, received) for own in long)
     ]
-    reported = [
-        own for own in long if not any(pieces.is_sidelobe(other.box, own.box) for other in long)
-    ]
-    return Found(x, _distinct(pulses, is_short=len(x) < steady.SHORTEST), reported, floor.smooth)
+    pulses = _distinct(pulses, is_short=len(x) < steady.SHORTEST)
+    return Found(x, pulses, leftovers.without_sidelobes(long), floor.smooth)

@@ -44,6 +44,14 @@ class Box(NamedTuple):
     def duration(self) -> int:
         return self.stop - self.start
 
+    def offsets(self, bins: int) -> Float[np.ndarray, " bins"]:
+        """How far each bin of an FFT lies above the centre, the short way round."""
+        return (np.fft.fftfreq(bins) - self.centre + 0.5) % 1 - 0.5
+
+    def outside(self, bins: int) -> Float[np.ndarray, " bins"]:
+        """How far each lies outside the band. It is negative inside."""
+        return np.abs(self.offsets(bins)) - (self.high - self.low) / 2
+
     def overlap(self, other: "Box") -> int:
         """In time. It is negative where there is a gap."""
         return min(self.stop, other.stop) - max(self.start, other.start)

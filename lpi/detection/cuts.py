@@ -8,9 +8,9 @@ import scipy
 from jaxtyping import Inexact
 
 from lpi.detection import block, boxes, ridges, steady
-from lpi.detection.block import Long
 from lpi.detection.boxes import WHOLE_BAND, Band, Box, Span
 from lpi.detection.extent import Samples
+from lpi.detection.leftovers import Long
 from lpi.io.recordings import Recording
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse, Sweep, Whole
 
@@ -79,7 +79,7 @@ def _with_margins(box: Box, others: Sequence[Box], samples: int) -> Span:
 
 def cut_pulse(searched: Searched, box: Box) -> Pulse:
     x, pulses, long, _ = searched.found
-    others = [*pulses, *(own.box for own in long if own.box.high - own.box.low > 4 / steady.FRAME)]
+    others = [*pulses, *(own.box for own in long if not own.is_tone)]
     near = [
         other
         for other in others

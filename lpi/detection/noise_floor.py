@@ -56,11 +56,7 @@ class Floor(NamedTuple):
         """With the peaks that steady signals reach counted as noise."""
         if not signals:
             return self
-        offsets = [(np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5 for box in signals]
-        near = [
-            np.abs(f) < (box.high - box.low) / 2 + 0.1
-            for f, box in zip(offsets, signals, strict=True)
-        ]
+        near = [box.outside(FRAME) < 0.1 for box in signals]
         held = scipy.ndimage.uniform_filter1d(self.whitened[:4096], 3, axis=0)
         peaks = (
             np.quantile(scipy.ndimage.maximum_filter1d(held, 128, axis=0), 0.3, axis=0)

@@ -46,6 +46,9 @@ _FLAT = 1.75
 """The most by which the power of one signal's lines varies when they are added up."""
 _SIDELOBE = 3.0
 """A line at a distance d from a code of band b has at most this times (b/πd)² of its power."""
+_STRONGEST_LINE = 1 / 6
+_FAINT_SPREAD = 1 / 30
+_FAINT_LINE = 1 / 50
 
 
 class Piece(NamedTuple):
@@ -132,10 +135,10 @@ def _frames(box: Box, count: int) -> slice:
 def leakage(box: Box, levels: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " bins"]:
     """A signal's sidelobes, which fall with the square of the distance, as high as are seen."""
     half = (box.high - box.low) / 2 * FRAME
-    distance = np.abs((np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5) * FRAME
+    distance = np.abs(box.offsets(FRAME)) * FRAME
     mean = levels[_frames(box, len(levels))].mean(axis=0) - 1
     beside = (distance > half + 1) & (distance < 4 * half + 8)
-    above = (np.fft.fftfreq(FRAME) - box.centre) % 1 < 0.5
+    above = box.offsets(FRAME) > 0
     # Another signal may lie on one side, and sidelobes lie on both.
     seen = [
         np.quantile((mean * distance**2)[own], 0.8)
@@ -147,10 +150,7 @@ def leakage(box: Box, levels: Float[np.ndarray, "frames bins"]) -> Float[np.ndar
 
 
 def _step_leakage(box: Box) -> Float[np.ndarray, " bins"]:
-    distance = (
-        np.abs((np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5) - (box.high - box.low) / 2
-    )
-    return _STEP_LEAKAGE * box.power / np.maximum(distance * FRAME + 1, 1) ** 2
+    return _STEP_LEAKAGE * box.power / np.maximum(box.outside(FRAME) * FRAME + 1, 1) ** 2
 
 
 def _own_pieces(pieces: Sequence[Piece], levels: np.ndarray) -> list[Piece]:
@@ -204,20 +204,21 @@ def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
     return [[pieces[k] for k in sorted(members)] for members in links.subsets()]
 
 
-def is_sidelobe(whole: Box, part: Box) -> bool:
-    bound = (
-        _SIDELOBE
-        * whole.power
-        * ((whole.high - whole.low) / (np.pi * max(abs(whole.towards(part)), 1e-3))) ** 2
-    )
-    beyond = part.duration - whole.overlap(part)
-    is_diffuse = (
-        part.high - part.low > 1.2 * (whole.high - whole.low) and part.power < whole.power / 30
-    )
-    is_near = part.power < min(bound, whole.power / 6)
+def is_side_line(whole: Box, part: Box) -> bool:
+    """Whether a part is on with the whole, and no stronger than a code's line at its distance."""
+    distance = max(abs(whole.towards(part)), 1e-3)
+    bound = _SIDELOBE * ((whole.high - whole.low) / (np.pi * distance)) ** 2
+    is_during = part.duration - whole.overlap(part) < 1.5 * HOP
+    return is_during and part.power < min(bound, _STRONGEST_LINE) * whole.power
+
+
+def _is_sidelobe(whole: Box, part: Box) -> bool:
+    """Or whether it is far weaker, and either spread out or switched with the whole."""
+    is_diffuse = part.high - part.low > 1.2 * (whole.high - whole.low)
     shares_edge = min(abs(whole.start - part.start), abs(whole.stop - part.stop)) < 3 * HOP
-    is_faint = is_diffuse or (shares_edge and part.power < whole.power / 50)
-    return (is_faint and beyond < 4 * HOP) or (is_near and beyond < 1.5 * HOP)
+    most = _FAINT_SPREAD if is_diffuse else _FAINT_LINE if shares_edge else 0
+    is_faint = part.power < most * whole.power and part.duration - whole.overlap(part) < 4 * HOP
+    return is_faint or is_side_line(whole, part)
 
 
 def _add_up_flat(
@@ -263,7 +264,7 @@ def _joined(pieces: Sequence[Piece], levels: np.ndarray) -> list[list[Piece]]:
             box = hull(signal)
             during = [k for k, (whole, _) in enumerate(merged) if whole.overlap(box) > -HOP]
             if any(
-                is_sidelobe(merged[k][0], box) and merged[k][0].duration < _LONGEST_CODE
+                _is_sidelobe(merged[k][0], box) and merged[k][0].duration < _LONGEST_CODE
                 for k in during
             ):
                 continue
@@ -290,6 +291,5 @@ def sort_out(x: Samples, noise: Float[np.ndarray, " FRAME"]) -> Sorted:
 
 def shadow(box: Box, levels: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " FRAME"]:
     """How far a signal may lift each bin above the noise, outside its band as well."""
-    distance = np.abs((np.fft.fftfreq(FRAME) - box.centre + 0.5) % 1 - 0.5)
-    is_inside = distance < (box.high - box.low) / 2 + 2 / FRAME
+    is_inside = box.outside(FRAME) < 2 / FRAME
     return 2 * (leakage(box, levels) + _step_leakage(box)) + is_inside * 10 * box.power

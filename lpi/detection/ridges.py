@@ -25,6 +25,9 @@ class Ridge(NamedTuple):
     times: Float[np.ndarray, " points"]
     frequencies: Float[np.ndarray, " points"]
 
+    def later(self, samples: int) -> "Ridge":
+        return self._replace(times=self.times + samples)
+
 
 def _peaks(levels: np.ndarray, frames: np.ndarray, top: np.ndarray, centre: float) -> np.ndarray:
     """The frequencies of those cells' peaks, within half the rate of a centre."""

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Inexact
 
 from lpi.detection import block, ridges, steady
-from lpi.detection.block import Long
 from lpi.detection.boxes import Box, Span
 from lpi.detection.cuts import Searched, analytic, cut_long, cut_pulse
+from lpi.detection.leftovers import Long
 from lpi.io.recordings import Recording, array_recording
 from lpi.records import MIN_SAMPLES, Pulse
 
@@ -96,9 +96,7 @@ def _peak(iq: np.ndarray) -> np.float32:
 
 
 def _in_recording(own: Long, first: int) -> Long:
-    return Long(
-        own.box.later(first), own.ridge and own.ridge._replace(times=own.ridge.times + first)
-    )
+    return Long(own.box.later(first), own.ridge and own.ridge.later(first))
 
 
 def _continued(going: Sequence[Long], found: Sequence[Long]) -> list[Long]:

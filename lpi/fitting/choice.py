@@ -47,6 +47,7 @@ _PATCHWORK_TOLERANCE = 0.4
 """Many short hops, or chips of any phase, can follow almost any signal, so they must do better."""
 _STRANGER = 0.8
 _DEEP_SNR = 0.7
+_CLEAR_SNR = 4.0
 _DEEP_TOLERANCE = 0.25
 _SURE = 0.95
 _PROOF = 8.0
@@ -94,6 +95,13 @@ def _tolerated(fit: Fit, best: Fit, proposal: float, *, doubt: float, fading: fl
     echoed = max(fit.arrived.echoed, best.arrived.echoed)
     if proposal > _SURE and min(echoed, fading) > _ECHOED:
         return 1.0
+    if (
+        fit.arrived.echoed > 2 * _ECHOED
+        and fading < _FADED / 4
+        and best.residual.snr > _CLEAR_SNR
+        and fit.guess.label != "CW"
+    ):
+        return -1.0  # Real echoes would make the envelope fade. These only mend a wrong shape.
     among_echoes = 2 * max(min(echoed - _ECHOED / 2, fading), 0)
     return share + proposal**2 * (among_echoes + _DEEP_TOLERANCE * (best.residual.snr < _DEEP_SNR))
 

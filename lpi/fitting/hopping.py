@@ -37,6 +37,7 @@ _FAINT_HOP = 14.0
 """With less energy over the noise than this, one hop's strongest line may be noise."""
 _FADED = 0.5
 """So may that of a hop with less than this share of the usual energy be an echo of the last."""
+_ROUGH_SAMPLES = 40_000
 _CLOCK_COST = 10.0
 _CLEAR_LEAD = 0.1
 """In nats a sample."""
@@ -87,7 +88,9 @@ def _worth(x: Samples, ticks: np.ndarray, code: np.ndarray) -> float:
     """The log-likelihood of each hop's strongest line, less its cost."""
     peaks, cost = _cut(x, ticks, code).peaks, np.log(ticks[1] - ticks[0]) + 2.5
     peaks = peaks[spectra.best_run(peaks - cost * _noise(x, peaks.sum(), len(peaks)))]
-    return -len(x) * np.log(max(spectra.energy(x) - 0.97 * peaks.sum(), 1e-30)) - cost * len(peaks)
+    # Peaks are too rough for the last percent of a long, strong signal to count.
+    rest = spectra.energy(x) - (1 - max(0.03, len(x) / _ROUGH_SAMPLES)) * peaks.sum()
+    return -len(x) * np.log(max(rest, 1e-30)) - cost * len(peaks)
 
 
 def _likeliest(x: Samples, tried: Sequence[tuple[np.ndarray, np.ndarray]]) -> Hops | None:

@@ -55,12 +55,8 @@ def _occupied(shape: Shape, samples: int, near: float) -> Numbers:
 def _sweep(guess: Guess, samples: int) -> Numbers:
     shape = guess.shape
     if shape.repeats:
-        band, rate, centre = (
-            abs(shape.rate) * shape.period / (1 + shape.triangle),
-            shape.rate,
-            shape.carrier,
-        )
-        period = shape.period
+        rate, centre, period = shape.rate, shape.carrier, shape.period
+        band = abs(rate) * period / (2 if shape.triangle else 1)
     else:
         track, period = shape.carrier + sweeps.frequencies(shape), shape.width
         rise, centre = np.polyfit(np.linspace(-0.5, 0.5, len(track)), track, 1)
@@ -187,39 +183,42 @@ def _of_the_whole(found: Any, whole: Whole, choice: Choice) -> Measurements:
     return found | {"continuous": whole.is_open and not is_once}
 
 
+def _in_units(numbers: Numbers, rate_hz: float, zero_hz: float) -> Numbers:
+    """In seconds and hertz, as plain Python values."""
+    found = dict(numbers)
+    for name, exponent in _POWERS_OF_TIME.items():
+        if numbers.get(name) is not None:
+            origin = zero_hz if name in ("center_hz", "tones_hz") else 0
+            found[name] = np.add(
+                origin, np.multiply(numbers[name], rate_hz**-exponent, dtype=float)
+            ).tolist()
+    return found
+
+
 def measure(pulse: Pulse, prepared: Prepared, choice: Choice) -> Measurements:
     """The numbers of the fitted waveform; or, with no good fit, those that the energy shows."""
-    fit = choice.fit
-    is_found = fit is not None and fit.evidence > _LEAST_EVIDENCE
-    is_good = (
-        fit is not None and choice.known and is_found and fit.residual.misfit < _TRUSTED_MISFIT
-    )
-    on, numbers, snr = _fitted(prepared, fit) if fit and is_good else _unfitted(prepared)
-    if (
-        choice.known and not is_good
-    ):  # The record is too weak or too distorted for its band to be right.
-        numbers = {"center_hz": numbers.get("center_hz")}
+    fit = choice.fit if choice.fit and choice.fit.evidence > _LEAST_EVIDENCE else None
+    if fit and choice.known and fit.residual.misfit < _TRUSTED_MISFIT:
+        on, numbers, snr = _fitted(prepared, fit)
+    else:
+        on, numbers, snr = _unfitted(prepared)
+        if choice.known:  # The energy's band is not that of the class.
+            numbers.pop("bandwidth_hz", None)
     _, offset, rate_share, zero = prepared.cut
     rate_hz, width = pulse.sample_rate_hz * rate_share, on.stop - on.start
     band, snr = numbers.get("bandwidth_hz"), snr * pulse.noise_share
-    found: Any = dict.fromkeys(Measurements.__annotations__) | numbers | {"width_s": width}
-    for name, exponent in _POWERS_OF_TIME.items():
-        if found[name] is not None:
-            zero_hz = (
-                pulse.tuned_hz + zero * pulse.sample_rate_hz
-                if name in ("center_hz", "tones_hz")
-                else 0
-            )
-            found[name] = np.asarray(
-                zero_hz + np.asarray(found[name], float) * rate_hz**-exponent
-            ).tolist()
-    found |= {
+    in_band = (
+        snr * pulse.decimation / max(band, 1 / width) if band and _decibels(snr) is not None else 0
+    )
+    found: Any = {
+        **dict.fromkeys(Measurements.__annotations__),
+        **_in_units(
+            numbers | {"width_s": width}, rate_hz, pulse.tuned_hz + zero * pulse.sample_rate_hz
+        ),
         "start_s": float((pulse.offset + offset) / pulse.sample_rate_hz + on.start / rate_hz),
         "snr_db": _decibels(snr),
-        "in_band_snr_db": _decibels(snr * pulse.decimation / max(band, 1 / width))
-        if band and snr > 1e-4
-        else None,
-        "fit": round(1 - fit.residual.misfit, 3) if fit and is_found else None,
+        "in_band_snr_db": _decibels(in_band),
+        "fit": round(1 - fit.residual.misfit, 3) if fit else None,
         "continuous": False,
     }
     return _of_the_whole(found, pulse.whole, choice) if pulse.whole else found

@@ -75,6 +75,11 @@ def test_strong_pulses_close_together_stay_apart():
     np.testing.assert_allclose(found, with_margins(starts, 100), atol=8)
 
 
+def test_a_weak_carrier_is_no_sidelobe_of_a_strong_one():
+    found = find(noise(30_000) + tone(30_000, 30) + tone(30_000, 5, frequency=-0.3))
+    assert sorted(pulse.tuned_hz for pulse in found) == pytest.approx([-3e5, 123_400], abs=100)
+
+
 def test_the_lines_of_a_dense_train_are_no_carrier():
     starts = np.arange(100, 59_000, 400)
     assert len(find(place(noise(60_000), chirp(200, 20), starts))) == len(starts)

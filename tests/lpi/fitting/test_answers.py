@@ -94,6 +94,12 @@ def test_a_binary_code_whose_phase_turns_slowly():
     assert (record["label"], record["chips"]) == ("BPSK", 13)
 
 
+def test_a_long_costas_code_that_the_record_meets_in_its_middle():
+    tones = np.tile(0.04 * np.array([4, 7, 1, 6, 5, 2, 3]), 10)
+    record = answer(noisy(signals.from_frequency(np.repeat(tones, 500))[1116:][:20_000], 15), "4FSK")
+    assert (record["label"], record["period_s"]) == ("Costas", pytest.approx(3500, rel=0.002))
+
+
 def test_tones_come_in_the_order_sent():
     tones = 0.05 + 0.02 * np.array([2, 1, 5, 3, 4, 0])
     record = answer(noisy(signals.from_frequency(np.repeat(tones, 150))), "4FSK")
