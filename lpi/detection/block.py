@@ -110,7 +110,7 @@ def _signals(x: Samples, span: Span, floor: Floor) -> Iterator[_Signal]:
         yield _Signal(Box(*span))
         return
     for signal, box in zip(signals, hulls, strict=True):
-        ridge = ridges.follow(signal, levels).later(first) if box.duration > LONG else None
+        ridge = ridges.sharpened(ridges.follow(signal, levels)).later(first) if box.duration > LONG else None
         power = box.power * noise.mean() / pieces.FRAME
         yield _Signal(box.later(first)._replace(power=power), ridge, pieces.shadow(box, levels))
 
@@ -196,6 +196,7 @@ def detect(x: Samples) -> Found:
     long = [*map(Long, tones)]
     for box in bands:
         is_swept = ridges.is_smooth(ridge := ridges.within(x, box))
+        ridge = ridges.sharpened(ridge) if is_swept else ridge
         x = ridges.without(x, ridge) if is_swept else steady.notched(x, box)
         long.append(Long(box, ridge if is_swept else None))
     bands = [box for box, ridge in long[len(tones) :] if not ridge]

@@ -108,6 +108,17 @@ def _excerpt(long: Long, sweep: Sweep | None, longest: int) -> Span:
     return middle - int(length) // 2, middle + int(length) // 2
 
 
+def _without_pulses(x: Samples, scale: float) -> Samples:
+    """Where a pulse crosses a long signal, only what the notch takes out is that signal's."""
+    rest, pulses, long, _ = block.detect(x / scale)
+    if not long or not all(own.ridge or own.is_tone for own in long):
+        return x
+    is_crossed = np.zeros(len(x), bool)
+    for box in pulses:
+        is_crossed[box.start : box.stop] = True
+    return x - scale * rest * is_crossed
+
+
 def cut_long(searched: Searched, long: Long) -> Pulse:
     """All of a long signal if a pulse can hold it, and else an excerpt that knows of the rest."""
     box, recording = long.box, searched.recording
@@ -121,7 +132,10 @@ def cut_long(searched: Searched, long: Long) -> Pulse:
     if is_part := stop - start > (2 * _STEADY_EXCERPT if is_open else longest):
         sweep = ridges.sweep_of(long.ridge, box.duration) if long.ridge else None
         start, stop = _excerpt(long, sweep, longest)
-    pulse = _cut(searched, analytic(recording.read(start, stop)), start, band)
+    x = analytic(recording.read(start, stop))
+    if (is_open or is_part) and (long.ridge or long.is_tone):
+        x = _without_pulses(x, searched.scale)
+    pulse = _cut(searched, x, start, band)
     if not (is_part or is_open):
         return pulse
     first, last = max(box.start, 0), min(box.stop, recording.length)

@@ -78,6 +78,18 @@ def is_smooth(ridge: Ridge) -> bool:
     )
 
 
+def sharpened(ridge: Ridge) -> Ridge:
+    """A sawtooth's ridge, carried through its gaps at its own rate, and reset at its band's edge."""
+    sweep = sweep_of(ridge, np.inf)
+    if sweep is None or sweep.shape == "triangle" or sweep.period > np.ptp(ridge.times):
+        return ridge
+    times = np.arange(ridge.times[0], ridge.times[-1], pieces.HOP / 2)
+    near = np.rint(np.interp(times, ridge.times, np.arange(len(ridge.times)))).astype(int)
+    f = ridge.frequencies[near] + sweep.rate * (times - ridge.times[near])
+    low = sweep.centre - sweep.band / 2
+    return Ridge(times, low + (f - low) % sweep.band)
+
+
 def resets(ridge: Ridge) -> Float[np.ndarray, " resets"]:
     """When the frequency jumps."""
     steps = np.abs(np.diff(ridge.frequencies))

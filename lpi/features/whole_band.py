@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from lpi.features.spectrograms import power, unit
+from trisl_jax.nn.pooling import peak
 
 Samples = Complex[Array, " samples"]
 
@@ -19,12 +20,12 @@ _SHORTEST_PERIOD = 1 / 128
 
 def _strongest_line(z: Samples) -> Array:
     """About zero if the spectrum has no line."""
-    return jnp.log1p(power(jnp.fft.fft(unit(z), 2 * len(z))).max() / len(z)) - 2
+    return jnp.log1p(peak(power(jnp.fft.fft(unit(z), 2 * len(z))), 0) / len(z)) - 2
 
 
 def _sidebands(x: Samples) -> Array:
     """Above zero if what surrounds the strongest line is in phase with it, as in AM."""
-    line, squared = power(jnp.fft.fft(jnp.stack([x, x * x]), 4 * len(x)) / len(x)).max(axis=1)
+    line, squared = peak(power(jnp.fft.fft(jnp.stack([x, x * x]), 4 * len(x)) / len(x)), 1)
     return 2 * (jnp.sqrt(squared + 1e-9) - line) / (1.02 - line)
 
 
@@ -47,9 +48,9 @@ def statistics(spectrum: Complex[Array, " bins"]) -> Float[Array, " features"]:
     lags = np.fft.rfftfreq(size) * size
     kernel = np.exp(-2 * (np.pi * _SMOOTHING * lags) ** 2)
     smooth = jnp.fft.irfft(jnp.fft.rfft(power(spectrum)) * kernel)
-    gate = jnp.clip(3 * smooth / (smooth.max() + 1e-20), 0, 1)
+    gate = jnp.clip(3 * smooth / (peak(smooth, 0) + 1e-20), 0, 1)
     x, filtered = (unit(jnp.fft.ifft(spectrum * weights)) for weights in (1, gate))
     echoes = power(jnp.fft.ifft(power(jnp.fft.fft(filtered, 2 * size)))[:size] / size)
-    repeats = [echoes[int(least * size) :].max() for least in (_SHORTEST_PERIOD, 1 / 12, 1 / 4)]
+    repeats = [peak(echoes[int(least * size) :], 0) for least in (_SHORTEST_PERIOD, 1 / 12, 1 / 4)]
     found = [_spread(x), _spread(filtered), *_lines(filtered), _sidebands(x), gate.mean()]
     return jnp.stack([*found, *(3 * jnp.sqrt(r + 1e-6) - 1 for r in repeats)])

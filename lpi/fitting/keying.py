@@ -224,12 +224,7 @@ def keyed(record: Record) -> list[Guess]:
     """BPSK, QPSK and MPSK."""
     found = _keyed(record, record.x, _carriers(record, record.x), _ALPHABETS)
     once = record.first_period()
-    if once is None or any(
-        g.label == "BPSK"
-        and shortest_period(g.shape.code) < g.shape.size
-        and _is_best(record.x, g, found)
-        for g in found
-    ):
+    if once is None or any(_repeats_as(record, guess, found) for guess in found):
         return found
     for guess in _keyed(once, once.x, _carriers(once, once.x), (2, 4)):
         chip = guess.shape.period / guess.shape.size
@@ -240,8 +235,12 @@ def keyed(record: Record) -> list[Guess]:
     return found
 
 
-def _is_best(x: Samples, guess: Guess, found: Sequence[Guess]) -> bool:
-    held = [explained(x, render(own.shape, len(x))) for own in (guess, *found)]
+def _repeats_as(record: Record, guess: Guess, found: Sequence[Guess]) -> bool:
+    """Whether a reading is as good as any, and its code repeats as often as the samples do."""
+    chip = guess.shape.period / guess.shape.size
+    if abs(shortest_period(guess.shape.code) * chip - record.periods[0]) > chip / 2:
+        return False
+    held = [explained(record.x, render(own.shape, len(record.x))) for own in (guess, *found)]
     return held[0] > 0.97 * max(held)
 
 

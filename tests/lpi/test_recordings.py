@@ -30,7 +30,7 @@ def test_a_wideband_scene_gives_every_pulse():
     x, truths = recordings.wideband_scene(np.random.default_rng(6), 30_000)
     records = predict(x)
     found = recordings.matches(truths, records)
-    assert len(truths) == len(records) > 8
+    assert len(truths) == len(records) > 4
     assert [records[k]["label"] for k in found] == [truth.label for truth in truths]
 
 

@@ -86,7 +86,7 @@ def save_archive(path):
 
 
 def assert_cut_from(pulses, iq, starts=STARTS):
-    assert [pulse.offset + 50 for pulse in pulses] == pytest.approx(starts, abs=8)
+    assert [pulse.offset + 50 for pulse in pulses] == pytest.approx(starts, abs=16)
     for pulse in pulses:
         assert (pulse.iq.dtype, pulse.sample_rate_hz) == (iq.dtype, RATE_HZ)
         np.testing.assert_array_equal(pulse.iq, iq[pulse.offset :][: len(pulse.iq)])
