@@ -7,8 +7,8 @@ from lpi.io.readers import read_labelled, read_pulses
 from lpi.io.writers import write_annotations, write_pdw_table, write_pulses
 from lpi.records import Pulse
 from lpi.simulation.benchmark import Classes, simulate_pulse
-from lpi.simulation.waveforms import NINE, NINETEEN
-from lpi.track import TRACK, predict
+from lpi.simulation.waveforms import CLASSES, NINE, NINETEEN
+from lpi.track import TRACK, predict, stream
 from lpi.transforms.distributions import ambiguity, choi_williams, cwt
 from lpi.transforms.synchrosqueezing import axes, msst, stft, window
 from trisl_jax._host.lazy import on_first_use
@@ -21,6 +21,7 @@ load, simulate, prepare, train = TRACK.load, TRACK.simulate, TRACK.prepare, TRAC
 sweep, sweep_recipe, score, report = TRACK.sweep, TRACK.sweep_recipe, TRACK.score, TRACK.report
 
 __all__ = [
+    "CLASSES",
     "NINE",
     "NINETEEN",
     "Classes",
@@ -42,6 +43,7 @@ __all__ = [
     "simulate",
     "simulate_pulse",
     "stft",
+    "stream",
     "sweep",
     "sweep_recipe",
     "to_frame",

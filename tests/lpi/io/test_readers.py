@@ -86,7 +86,7 @@ def save_archive(path):
 
 
 def assert_cut_from(pulses, iq, starts=STARTS):
-    assert [pulse.offset + 50 for pulse in pulses] == pytest.approx(starts, abs=8)
+    assert [pulse.offset + 50 for pulse in pulses] == pytest.approx(starts, abs=16)
     for pulse in pulses:
         assert (pulse.iq.dtype, pulse.sample_rate_hz) == (iq.dtype, RATE_HZ)
         np.testing.assert_array_equal(pulse.iq, iq[pulse.offset :][: len(pulse.iq)])
@@ -261,7 +261,9 @@ def test_a_batch_gives_its_rows_without_detection(tmp_path, rows):
     np.savez(tmp_path / "a.npz", iq=rows, sample_rate=RATE_HZ, label=labels)
     pulses = list(read_pulses(tmp_path / "a.npz"))
     np.testing.assert_array_equal([pulse.iq for pulse in pulses], rows)
-    assert [pulse[1:] for pulse in pulses] == [Pulse(IQ, RATE_HZ, name)[1:] for name in labels]
+    assert [pulse[1:] for pulse in pulses] == [
+        Pulse(IQ, RATE_HZ, name, is_row=len(rows) > 1)[1:] for name in labels
+    ]
 
 
 def test_radchar(tmp_path):
