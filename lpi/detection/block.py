@@ -110,7 +110,11 @@ def _signals(x: Samples, span: Span, floor: Floor) -> Iterator[_Signal]:
         yield _Signal(Box(*span))
         return
     for signal, box in zip(signals, hulls, strict=True):
-        ridge = ridges.sharpened(ridges.follow(signal, levels)).later(first) if box.duration > LONG else None
+        ridge = (
+            ridges.sharpened(ridges.follow(signal, levels)).later(first)
+            if box.duration > LONG
+            else None
+        )
         power = box.power * noise.mean() / pieces.FRAME
         yield _Signal(box.later(first)._replace(power=power), ridge, pieces.shadow(box, levels))
 

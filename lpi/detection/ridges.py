@@ -17,6 +17,7 @@ _NOTCH_SAMPLES = 48
 _NARROW_FRAME = 512
 _NARROWEST_SWEEP = 0.002
 _STRAY = 1.0 / pieces.FRAME
+_MEDIAN_POINTS = 9
 _LINEAR_SHARE = 0.6
 """Of a sweep's points, at least so many keep to its rate."""
 
@@ -79,15 +80,22 @@ def is_smooth(ridge: Ridge) -> bool:
 
 
 def sharpened(ridge: Ridge) -> Ridge:
-    """A sawtooth's ridge, carried through its gaps at its own rate, and reset at its band's edge."""
+    """A sawtooth's ridge, carried through its gaps at its own rate and reset at its band's edge."""
     sweep = sweep_of(ridge, np.inf)
-    if sweep is None or sweep.shape == "triangle" or sweep.period > np.ptp(ridge.times):
+    if sweep is None or sweep.shape == "triangle":
         return ridge
+    drops = -np.sign(sweep.rate) * np.diff(ridge.frequencies - sweep.rate * ridge.times)
+    if not (is_reset := np.abs(drops / sweep.band - 1) < 0.15).any():
+        return ridge
+    band = np.median(drops[is_reset])
     times = np.arange(ridge.times[0], ridge.times[-1], pieces.HOP / 2)
     near = np.rint(np.interp(times, ridge.times, np.arange(len(ridge.times)))).astype(int)
     f = ridge.frequencies[near] + sweep.rate * (times - ridge.times[near])
-    low = sweep.centre - sweep.band / 2
-    return Ridge(times, low + (f - low) % sweep.band)
+    low = sweep.centre - band / 2
+    # Only what was carried over a reset wraps, and not a point that noise put past the edge.
+    is_past = np.abs(f - sweep.centre) > band / 2
+    wraps = is_past & is_reset[np.searchsorted(ridge.times, times, side="right") - 1]
+    return Ridge(times, np.where(wraps, low + (f - low) % band, f))
 
 
 def resets(ridge: Ridge) -> Float[np.ndarray, " resets"]:
@@ -111,7 +119,8 @@ def without(x: Samples, ridge: Ridge) -> Samples:
 
 def sweep_of(ridge: Ridge, duration: float) -> Sweep | None:
     """The linear sweep that a ridge follows, in samples and cycles per sample; None if none."""
-    times, f = ridge.times, scipy.ndimage.median_filter(ridge.frequencies, 9, mode="nearest")
+    times = ridge.times
+    f = scipy.ndimage.median_filter(ridge.frequencies, _MEDIAN_POINTS, mode="nearest")
     if len(times) < 100 or (band := np.ptp(np.quantile(f, [0.02, 0.98]))) < _NARROWEST_SWEEP:
         return None
     lags = np.unique(np.geomspace(4, len(f) / 8, 24).astype(int))
@@ -125,7 +134,10 @@ def sweep_of(ridge: Ridge, duration: float) -> Sweep | None:
     shape = "up" if rising > 0.9 else "down" if rising < 0.1 else "triangle"
     # A point on a stretch of the right slope is the sweep's own. Those spread evenly over its band.
     ends = np.concatenate([f[:-lag][is_steady], f[lag:][is_steady]])
-    near = f[(f > ends.min() - 0.03 * band) & (f < ends.max() + 0.03 * band)]
+    # The median clips the tips of a fast sweep, so there the points count as they were measured.
+    clipped = _MEDIAN_POINTS / 2 * rate * np.median(np.diff(times))
+    f, margin = ridge.frequencies if clipped > 0.01 * band else f, 0.03 * band + clipped
+    near = f[(f > ends.min() - margin) & (f < ends.max() + margin)]
     low, inner_low, inner_high, high = np.quantile(near, [0.01, 0.03, 0.97, 0.99])
     low, high = low - (inner_low - low) / 2, high + (high - inner_high) / 2
     period = min((high - low) / rate * (2 if shape == "triangle" else 1), duration)

@@ -24,6 +24,8 @@ _ROUNDS = 3
 _LEAST_EVIDENCE = 15.0
 _MOST_MISFIT = 0.05
 _SAME_EDGES = 0.15
+_CLICK_WIDTH = 0.1
+_CLICK_DB = 5.0
 
 
 def _direct_energy(fit: Fit) -> float:
@@ -121,6 +123,13 @@ def _are_apart(pair: list[Examined]) -> bool:
     return len(labels) == 2 or shift > _SAME_EDGES * max(one["width_s"], other["width_s"])
 
 
+def _has_click(pair: list[Examined]) -> bool:
+    """A far shorter and weaker part is what an edge or a notch leaves, and no pulse."""
+    short, long = sorted((own.measurements() for own in pair), key=lambda own: own["width_s"])
+    is_weaker = (short["snr_db"] or 0) < (long["snr_db"] or 0) - _CLICK_DB
+    return is_weaker and short["width_s"] < _CLICK_WIDTH * long["width_s"]
+
+
 def _is_flawed(own: Examined) -> bool:
     return own.choice.fit is None or own.choice.fit.residual.misfit > _MOST_MISFIT
 
@@ -140,6 +149,8 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined]) -> list[Exa
         if (found := _pair(whole, _template(first, seed, 0, len(whole.iq)), examine)) is None:
             continue
         left, pair = found
+        if _has_click(pair):
+            continue
         gain = (best.residual.energy + beyond - left) * len(whole.iq) / left
         fits = [own.choice.fit for own in pair if own.choice.fit]
         if gain + best.cost - sum(fit.cost for fit in fits) > _LEAST_EVIDENCE:

@@ -1,5 +1,6 @@
 """The `default` recipe: the self-training SVM on the features of a `waveforms` network."""
 
+import functools
 import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from lpi.features import matched_filters
+from lpi.features.direction import sweep_direction
 from lpi.models.svm import SvmRecogniser, TrainingSet
 from lpi.models.waveforms import SHIPPED, Encoded, Waveforms
 from lpi.records import Pulse
@@ -22,12 +24,19 @@ from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import number_labels
 
 
-@jax.jit
-def _features(encoded: Encoded, filters: Array | None) -> Float[Array, "n features"]:
-    z = losses.unit(encoded.outputs.embedding)
-    return (
-        z if filters is None else jnp.hstack([z, matched_filters.answers(filters, encoded.records)])
-    )
+_DIRECTION_WEIGHT = 0.3
+
+
+@functools.partial(jax.jit, static_argnames="direction")
+def _features(
+    encoded: Encoded, filters: Array | None = None, *, direction: bool = True
+) -> Float[Array, "n features"]:
+    parts = [losses.unit(encoded.outputs.embedding)]
+    if direction:
+        parts.append(_DIRECTION_WEIGHT * sweep_direction(encoded.records)[:, None])
+    if filters is not None:
+        parts.append(matched_filters.answers(filters, encoded.records))
+    return jnp.hstack(parts)
 
 
 def _encoder(named: Any) -> Waveforms:
@@ -47,15 +56,17 @@ class EncoderSvm(SvmRecogniser):
         encoder: Its own copy of a `waveforms` model.
         filters: A matched filter for each class, if every class's pulses repeat exactly.
         rejects_noise: Whether it answers `unknown` where the encoder does.
+        sees_direction: Whether the direction of a sweep is among its features.
     """
 
     encoder: Waveforms = fields.carried(Waveforms)
     filters: Array | None = fields.arrays(default=None)
     rejects_noise: bool = fields.setting(bool)
+    sees_direction: bool = fields.setting(bool, False)
 
     def _on_encoded(self, encoded: Encoded) -> Outputs:
         known = encoded.outputs.known if self.rejects_noise else encoded.records.any(axis=1)
-        return self.classify(_features(encoded, self.filters), known)
+        return self.classify(_features(encoded, self.filters, direction=self.sees_direction), known)
 
     def forward(self, x: Array) -> Outputs:
         return self._on_encoded(self.encoder.encode(x))
@@ -82,7 +93,7 @@ class EncoderSvm(SvmRecogniser):
                 encoded = encoder.encode_pulses(chunk)
                 names += [pulse.label for pulse in chunk]
                 recordings += [pulse.recording for pulse in chunk]
-                parts.append(in_chunks(lambda own: _features(own, None), encoded, size=256))
+                parts.append(in_chunks(_features, encoded, size=256))
                 radar.append(encoded.outputs.known)
                 spool.write(encoded.records.tobytes())
             classes, labels = number_labels(names, data.source)
@@ -95,6 +106,12 @@ class EncoderSvm(SvmRecogniser):
         is_radar = np.concatenate(radar)
         rejects = all(is_radar[labels == k].mean() > 0.5 for k in range(len(classes)))
         model = cls.create(
-            config, classes, svm=None, encoder=encoder, filters=filters, rejects_noise=rejects
+            config,
+            classes,
+            svm=None,
+            encoder=encoder,
+            filters=filters,
+            rejects_noise=rejects,
+            sees_direction=True,
         )
         return model, TrainingSet(features, labels, recordings)

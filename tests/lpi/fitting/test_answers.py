@@ -96,7 +96,9 @@ def test_a_binary_code_whose_phase_turns_slowly():
 
 def test_a_long_costas_code_that_the_record_meets_in_its_middle():
     tones = np.tile(0.04 * np.array([4, 7, 1, 6, 5, 2, 3]), 10)
-    record = answer(noisy(signals.from_frequency(np.repeat(tones, 500))[1116:][:20_000], 15), "4FSK")
+    record = answer(
+        noisy(signals.from_frequency(np.repeat(tones, 500))[1116:][:20_000], 15), "4FSK"
+    )
     assert (record["label"], record["period_s"]) == ("Costas", pytest.approx(3500, rel=0.002))
 
 
