@@ -26,6 +26,7 @@ SECTIONS = {
     "Both tracks": ("lpi", SHARED),
     "trisl_jax.pdw": ("trisl_jax.pdw", [name for name in pdw.__all__ if name not in SHARED]),
     "lpi": ("lpi", [name for name in lpi.__all__ if name not in SHARED]),
+    "trisl_jax.survey": ("trisl_jax.survey", "survey"),
     "Models": (
         "trisl_jax.models.recogniser",
         "Recogniser Recogniser.__call__ Recogniser.save Outputs",

@@ -10,11 +10,15 @@ import trisl_jax
 from trisl_jax.errors import UserError
 
 TRACKS = ("pdw", "lpi")
+ON_FILES = {"predict": "predict", "survey": "survey", "deinterleave": "emitters"}
+"""The commands that need a file, and the module of each."""
 
 OVERVIEW = """\
 Recognise radar signals from few labels.
 
   trisl demo                   train, sweep and plot both tracks, in a few minutes
+  trisl survey RECORDING       list the emitters in an IQ recording
+  trisl pdw deinterleave FILE  sort a table of pulses by emitter
   trisl TRACK predict FILE...  name what is in your files
   trisl TRACK train            train a model, on your data or on simulated data
   trisl TRACK sweep            score a model over pulse loss or SNR, or on a labelled file
@@ -66,7 +70,7 @@ _HOSTS = ("distributed", "coordinator_address", "num_processes", "process_id")
 _WORDS = {
     "pdw": {
         "shipped": "modulations (the default) or modes",
-        "outputs": ".npz or .csv",
+        "outputs": ".npz or .csv for trains; .csv or .parquet for a scene or a sorted table",
         "file": "capture.csv",
         "pictured": "the first few results",
         "setting": "missing=0,0.3,0.6",
@@ -99,9 +103,17 @@ class Call(NamedTuple):
     flags: Any
     overrides: dict[str, str]
     files: list[str]
+    name: str
+    """As typed, without the flags."""
 
 
+_PREDICT = ("model", "encoder", "format", "plot", "report")
 _WITHOUT_TRACK = {
+    "survey": Command(
+        "Lists the emitters in each RECORDING, with their waveforms and their pulse trains.",
+        "capture.sigmf-meta --report=capture.html",
+        (*_PREDICT, *_PREDICTING["lpi"], *_PREDICTING["pdw"], *_READING["lpi"]),
+    ),
     "demo": Command("Trains, sweeps and plots both tracks.", "--workdir=trisl-demo", ("workdir",)),
     "reproduce": Command(
         "Writes each TABLE, or all, beside the paper's. The default workdir is trisl-reproduce.",
@@ -113,7 +125,14 @@ _WITHOUT_TRACK = {
 
 def _commands(track: str) -> dict[str, Command]:
     reading = _READING[track]
+    deinterleave = Command(
+        "Writes the table in FILE again, with an emitter column.",
+        "{file} --output=sorted.csv",
+        ("output", *reading),
+        required=("output",),
+    )
     return {
+        **({"deinterleave": deinterleave} if track == "pdw" else {}),
         "simulate": Command(
             "Writes simulated data.",
             "--output=batch.npz --config.simulate.labelled=50",
@@ -134,7 +153,7 @@ def _commands(track: str) -> dict[str, Command]:
         "predict": Command(
             "Names and measures what is in each FILE.",
             "{file} --plot=capture.png",
-            ("model", "encoder", "format", "plot", "report", *_PREDICTING[track], *reading),
+            (*_PREDICT, *_PREDICTING[track], *reading),
         ),
     }
 
@@ -196,23 +215,24 @@ def parse(argv: Sequence[str]) -> Call | str:
     if track in _WITHOUT_TRACK:
         module, verb, track, command, rest = track, track, "", _WITHOUT_TRACK[track], argv[1:]
     elif track in TRACKS and verb in _commands(track):
-        module = verb if verb == "predict" else "commands"
+        module = ON_FILES.get(verb, "commands")
         command, rest = _commands(track)[verb], argv[2:]
     elif wants_help or not argv:
         return OVERVIEW
     else:
         raise UserError(f"There is no command `trisl {' '.join(argv[:2])}`.\n\n{OVERVIEW}")
     name = " ".join(word for word in ("trisl", track, verb) if word)
+    track = "lpi" if verb == "survey" else track
     if wants_help:
         return _help(name, command, _WORDS.get(track, _WORDS["pdw"]))
 
     rest, overrides = _split_overrides(rest) if "config" in command.flags else (list(rest), {})
     try:
         values, files = _parse_flags(command, rest)
-        if verb == "predict" and not files:
+        if verb in ON_FILES and not files:
             raise flags.Error("Give a file to read")
-        if verb not in ("predict", "reproduce") and files:
+        if verb not in (*ON_FILES, "reproduce") and files:
             raise flags.Error(f"Unexpected argument {files[0]!r}")
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. See `{name} --help`.") from None
-    return Call(module, verb, track, values, overrides, files)
+    return Call(module, verb, track, values, overrides, files, name)

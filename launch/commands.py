@@ -1,10 +1,12 @@
 """simulate, train and sweep, for either track."""
 
 import functools
+import importlib
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from trisl_jax import configs  # type: ignore[attr-defined]
@@ -20,10 +22,15 @@ from trisl_jax.training.workdir import Claim
 from . import output, runtime, tracks
 from .arguments import Call
 
+_SCENES = "scenes"
 _SIGNALS = tuple(
     f"data.{key}" for key in ("modes", "fixed", "emitter_seed", "scene", "classes", "channel")
 )
 """The keys that say what is simulated, for training and for testing alike."""
+
+
+def _emitters() -> ModuleType:
+    return importlib.import_module(".emitters", __package__)  # The lpi track never needs it.
 
 
 def _only(call: Call, keys: Sequence[str], why: str) -> None:
@@ -58,6 +65,8 @@ def simulate(call: Call) -> None:
     data = [f"data.{key}" for key in config.data if key not in ("labelled", "unlabelled")]
     _only(call, ("seed", "simulate", *data), "on `simulate`")
     refuse_existing(call.flags.output)
+    if config.recipe == _SCENES:
+        return _emitters().simulate(config, call.flags.output)
     examples = tracks.api(call.track).simulate(config)
     tracks.track(call.track).write(call.flags.output, examples)
     print(f"Wrote {len(examples)} examples to {call.flags.output}", file=sys.stderr)
@@ -94,6 +103,31 @@ class _Plan(NamedTuple):
     config: dict[str, Any] | None = None
 
 
+def _data_identity(call: Call) -> dict[str, Any]:
+    path = Path(call.flags.data).resolve()
+    files = [path, *sorted(path.rglob("*"))] if path.exists() else []
+    return {"data": [(str(f), f.stat().st_mtime_ns) for f in files if f.is_file()]}
+
+
+def _swept_emitters(call: Call) -> bool:
+    """Scores the deinterleaver, if that is what the flags or the data ask for."""
+    flags, reading = call.flags, tracks.reading_options(call)
+    if call.track != "pdw" or flags.model or flags.encoder:
+        return False
+    if flags.config and (config := _config(call)).recipe != _SCENES:
+        return False
+    if flags.data:
+        from trisl_jax.pdw.emitters import states_only_emitters
+
+        if not (flags.config or states_only_emitters(flags.data, **reading)):
+            return False
+        _only(call, (), "with --data")
+        _emitters().sweep(call, None, _data_identity(call) | reading)
+    elif flags.config:
+        _emitters().sweep(call, config.to_dict(), {"config": config.to_dict()})
+    return bool(flags.data or flags.config)
+
+
 def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
     api, flags = tracks.api(call.track), call.flags
     if flags.config and (flags.model or flags.data):
@@ -115,9 +149,8 @@ def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
     identity: dict[str, Any] = {"model": storage.digest(stored)}
     if flags.data:
         _only(call, (), "with --data")
-        options, path = tracks.reading_options(call), Path(flags.data).resolve()
-        files = [path, *sorted(path.rglob("*"))] if path.exists() else []
-        identity |= {"data": [(str(f), f.stat().st_mtime_ns) for f in files if f.is_file()]}
+        options = tracks.reading_options(call)
+        identity |= _data_identity(call)
         score = functools.partial(api.score, model, flags.data, sample=sample, **options)
         return _Plan(identity | options, score, model)
     config = configs.override(model.config, call.overrides)
@@ -132,6 +165,8 @@ def _plan_sweep(call: Call, workdir: str, sample: Sample[Any]) -> _Plan:
 def sweep(call: Call) -> None:
     from trisl_jax.evaluation.plots import SWEEP_FILES, save_sweep
 
+    if _swept_emitters(call):
+        return
     workdir, sample = call.flags.workdir, Sample[Any]()
     with tempfile.TemporaryDirectory() as scratch:
         plan = _plan_sweep(call, workdir or scratch, sample)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import lpi
 from trisl_jax import configs, pdw  # type: ignore[attr-defined]
+from trisl_jax._host.files import write_npz
 from trisl_jax.evaluation.plots import accuracy_curves, save_figure, save_sweep
 from trisl_jax.evaluation.report import Section
 from trisl_jax.evaluation.sections import MOST_EXAMPLES
 from trisl_jax.evaluation.sweep import Sweep, readable
 from trisl_jax.training.workdir import Claim
 
-from . import output, runtime, tracks
+from . import demo_band, output, runtime, survey, tracks
 from .arguments import Call
 
 _PDW = {
@@ -36,6 +37,8 @@ _LPI = {
 }
 _FOLDERS = ("pdw", "pdw_paper", "lpi", "lpi_paper")
 _PICTURES = [f"{track}_{kind}.png" for track in ("pdw", "lpi") for kind in ("signals", "accuracy")]
+_PICTURES.append("survey.png")
+_BAND, _BAND_SECONDS = "band.npz", 0.006
 
 
 def _say(text: str) -> None:
@@ -88,10 +91,25 @@ def _waveforms(workdir: Path) -> list[Section]:
     return _compare("lpi", title, sweeps, workdir)
 
 
+def _band(workdir: Path) -> list[Section]:
+    _say("Survey: finding the emitters in a simulated recording.")
+    path = workdir / _BAND
+    if not path.exists():
+        iq = demo_band.band(_BAND_SECONDS)
+        write_npz(path, {"iq": iq, "sample_rate": demo_band.RATE_HZ})
+    rows, figure = survey.pictured(str(path))
+    output.print_table(rows, title := "The emitters in a simulated recording")
+    save_figure(figure, workdir / _PICTURES[-1], overwrite=True)
+    return [Section("Survey", title, figure, rows)]
+
+
 def demo(call: Call) -> None:
     workdir = Path(call.flags.workdir or "trisl-demo")
-    with Claim(workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES]).held():
+    with Claim(
+        workdir / "demo.json", {"pdw": _PDW, "lpi": _LPI}, [*_FOLDERS, *_PICTURES, _BAND]
+    ).held():
         sections = _pulse_trains(workdir) + _waveforms(workdir)
+        sections = _band(workdir) + sections
         output.leave_report(workdir / "report.html", "trisl demo", sections)
     print(f"\nThe report and the models are in {workdir}. Try a model on a file of your own:")
     for track in ("pdw", "lpi"):

@@ -6,6 +6,7 @@ import json
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rich.cells import cell_len
 
@@ -14,6 +15,7 @@ from trisl_jax.errors import printable
 from trisl_jax.evaluation.frames import with_overlapping
 from trisl_jax.models.decisions import UNKNOWN
 from trisl_jax.models.recogniser import Recogniser
+from trisl_jax.track import Findings
 
 from . import output, pulse_rows
 from .arguments import Call
@@ -53,8 +55,26 @@ class Listing:
     def add(self, record: Record) -> None:
         self._held.append(record)
 
+    def extend(self, examples: Sequence[Any], records: Sequence[Record]) -> None:
+        for record in records:
+            self.add(record)
+
     def close(self) -> None:
         output.print_records(self._held, self._style)
+
+    def pulses(self, found: Findings[Any]) -> list[Record]:
+        """The records for annotations and for a table of pulses."""
+        return found.records
+
+    def figure(self, track: Any, found: Findings[Any], reading: dict[str, Any]) -> Any:
+        return track.plot_findings(found, **reading)
+
+    def sections(self, run: Any, figure: Any, text: str) -> Any:
+        """Those of the report."""
+        found, words = run.found, pulse_rows if run.call.track == "lpi" else output
+        return run.track.reporter().of_predictions(
+            run.model, found.examples, found.answers, figure, words.readable(found.records), text
+        )
 
 
 class _Json(Listing):

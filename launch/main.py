@@ -53,7 +53,9 @@ def run(argv: Sequence[str]) -> int:
         print(_OUT_OF_MEMORY, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        resumes = " The same command goes on from where it stopped." * ("predict" not in argv[:2])
+        resumes = " The same command goes on from where it stopped." * (
+            not set(arguments.ON_FILES) & set(argv[:2])
+        )
         print(f"trisl: interrupted.{resumes}", file=sys.stderr)
         return 130
 

@@ -150,6 +150,12 @@ def readable(records: Sequence[Record]) -> list[dict[str, str]]:
     return [_readable({**row, "file": None} if one_file else row) for row in rows]
 
 
+def print_unassigned(records: Sequence[Record]) -> None:
+    for record in records:
+        if count := record.get("unassigned"):
+            print(printable(f"In {record['file']}, no emitter claims {count:,} of the pulses."))
+
+
 def print_records(records: Sequence[Record], style: str) -> None:
     """Pulse trains, all at once: the columns depend on what they hold."""
     rows = by_segment(records)
@@ -159,5 +165,6 @@ def print_records(records: Sequence[Record], style: str) -> None:
         write_csv(sys.stdout, map(csv_row, flat_rows(records)))
     elif rows:
         print_table(readable(records))
+        print_unassigned(records)
         if not all(row.get("calibrated", True) for row in rows):
             print(UNCALIBRATED)

@@ -14,7 +14,7 @@ from trisl_jax.errors import UserError, printable
 from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.track import Findings
 
-from . import listings, output, pulse_rows, runtime, tracks
+from . import listings, output, runtime, tracks
 from .arguments import Call
 
 INTERRUPTED = 130
@@ -30,7 +30,7 @@ _KEPT_EXAMPLES = {"plot": 9, "report": 256}
 """As many as each draws."""
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     with contextlib.suppress(BrokenPipeError):
         print(printable(f"trisl: {text}"), file=sys.stderr)
 
@@ -50,11 +50,13 @@ def _outputs(call: Call) -> dict[str, str]:
 class _Run:
     """Reads the files in turn. `found` always agrees with what the listing was given."""
 
-    def __init__(self, call: Call, model: Recogniser, outputs: Iterable[str]) -> None:
+    def __init__(
+        self, call: Call, model: Recogniser, listing: listings.Listing, outputs: Iterable[str]
+    ) -> None:
         self.call, self.model, self.track = call, model, tracks.track(call.track)
         self.reading = tracks.reading_options(call)
         self.options = tracks.predict_options(call, model)
-        self.listing, self.found = listings.listing(call, model), Findings[Any]()
+        self.listing, self.found = listing, Findings[Any]()
         self._kept = [_KEPT_EXAMPLES.get(flag, 0) for flag in outputs]
         self._counts: dict[str, int] = {}
 
@@ -80,13 +82,13 @@ class _Run:
             raise
         except (UserError, OSError) as error:
             meter.clear()
-            _say(("" if Path(file).name in str(error) else f"{file}: ") + str(error))
+            say(("" if Path(file).name in str(error) else f"{file}: ") + str(error))
             return False
         finally:
             meter.clear()
         self.found.files[file] = None
         if not self._counts[file]:
-            _say(f"no pulse was found in {file}.")
+            say(f"no pulse was found in {file}.")
         return True
 
     def _take(self, file: str, examples: list[Any], bare: list[Any], reached: Reached) -> Reached:
@@ -101,8 +103,7 @@ class _Run:
         if room := max(self._kept, default=0) - len(found.examples):
             found.examples += examples[:room]
             found.answers += self.track.match(examples, records)[:room]
-        for record in records:
-            self.listing.add(record)
+        self.listing.extend(examples, records)
         return reached
 
     def shortfall(self) -> Iterator[str]:
@@ -127,12 +128,14 @@ def _writers(run: _Run, note: str) -> dict[str, Callable[[str], None]]:
     def figure() -> Any:
         from trisl_jax.evaluation.plots import literal  # matplotlib is slow to import.
 
-        if (drawn := run.track.plot_findings(found, **run.reading)) and note:
+        if (drawn := run.listing.figure(run.track, found, run.reading)) and note:
             drawn.supxlabel(literal(note), size=10)
         return drawn
 
     def annotations(path: str) -> None:
-        api.write_annotations(path, *found.files, found.records, partial=note, **run.reading)
+        api.write_annotations(
+            path, *found.files, run.listing.pulses(found), partial=note, **run.reading
+        )
 
     def plot(path: str) -> None:
         from trisl_jax.evaluation.plots import save_figure
@@ -146,15 +149,11 @@ def _writers(run: _Run, note: str) -> dict[str, Callable[[str], None]]:
         name = run.call.flags.model or model.config["recipe"]
         caveats = [note, "" if model.calibrated else output.UNCALIBRATED]
         source = f"From {', '.join(found.files)}, by the model {name}."
-        rows = (pulse_rows if run.call.track == "lpi" else output).readable(found.records)
-        text = " ".join(filter(None, [source, *caveats]))
-        sections = run.track.reporter().of_predictions(
-            model, found.examples, found.answers, figure(), rows, text
-        )
-        write_report(path, f"trisl {run.call.track} predict", sections)
+        sections = run.listing.sections(run, figure(), " ".join(filter(None, [source, *caveats])))
+        write_report(path, run.call.name, sections)
 
     def pdw_table(path: str) -> None:
-        api.write_pdw_table(path, found.records)
+        api.write_pdw_table(path, run.listing.pulses(found))
 
     return {writer.__name__: writer for writer in (annotations, pdw_table, plot, report)}
 
@@ -166,17 +165,21 @@ def _write(run: _Run, outputs: dict[str, str], note: str) -> bool:
         try:
             writers[flag](path)
         except UserError as error:
-            _say(str(error))
+            say(str(error))
             is_good = False
         if note and Path(path).exists():
-            _say(f"wrote the partial results to {path}.")
+            say(f"wrote the partial results to {path}.")
     return is_good
 
 
 def predict(call: Call) -> int:
+    return run_files(call, functools.partial(listings.listing, call))
+
+
+def run_files(call: Call, listing: Callable[[Recogniser], listings.Listing]) -> int:
     outputs = _outputs(call)
     model = tracks.track(call.track).load(call.flags.model, encoder=call.flags.encoder)
-    run, cause = _Run(call, model, outputs), ""
+    run, cause = _Run(call, model, listing(model), outputs), ""
     try:
         status = int(sum(map(run.read, call.files)) < len(call.files))
     except KeyboardInterrupt:
@@ -198,7 +201,7 @@ def predict(call: Call) -> int:
     missing = "; ".join(run.shortfall()) if is_partial else ""
     note = f"The results are partial: {missing}." if missing else ""
     if cause or note:
-        _say(f"{cause}{note}".strip())
+        say(f"{cause}{note}".strip())
     if run.found.files and not _write(run, outputs, note):
         return status or 1
     return status

@@ -44,6 +44,11 @@ def predict_options(call: Call, model: "Recogniser") -> dict[str, Any]:
         from lpi.track import candidates
 
         return {"classes": candidates(model, call.flags.classes)}
+    return train_options(call)
+
+
+def train_options(call: Call) -> dict[str, Any]:
+    """How pulse trains are described."""
     path, encoding = call.flags.modes, call.flags.encoding
     modes = path and api("pdw").read_modes(path, encoding=encoding)
     return {"timeline": call.flags.timeline, "modes": modes}

@@ -38,6 +38,8 @@ class Scene(NamedTuple):
     title: str
     overview: Overview
     records: Sequence[Record]
+    labels_each: bool = True
+    """Whether every box has a label where there is room, and not only the first of its kind."""
 
 
 def _box(
@@ -128,7 +130,9 @@ def _draw_scene(axes: Axes, scene: Scene, classes: Sequence[str]) -> None:
         axes.add_collection(PolyCollection(list(corners), facecolors="none", lw=1, **outline))
     places = (boxes[:, [0, 3]] - extent[[0, 2]]) / (extent[[1, 3]] - extent[[0, 2]])
     places = np.clip(places, 0, (1, 1 - _LETTER[1]))
-    for row in _with_room(places.tolist(), names):
+    rows = range(len(names)) if scene.labels_each else sorted(map(names.index, set(names)))
+    for place in _with_room(places[rows].tolist(), [names[row] for row in rows]):
+        row = rows[place]
         colour = plots.style(classes.index(names[row]))["color"]
         text = {"color": colour, "size": 7, "va": "bottom", "clip_on": True, "in_layout": False}
         x, y = places[row]
@@ -139,7 +143,7 @@ def _draw_scene(axes: Axes, scene: Scene, classes: Sequence[str]) -> None:
 
 def _draw_scenes(figure: FigureBase, scenes: Sequence[Scene]) -> None:
     counts = collections.Counter(record["label"] for scene in scenes for record in scene.records)
-    classes = [name for name, _ in counts.most_common()]
+    classes = [name for name, _ in counts.most_common()] if scenes[0].labels_each else list(counts)
     for number, scene in enumerate(scenes):
         _draw_scene(figure.add_subplot(len(scenes), 1, number + 1), scene, classes)
     if classes:

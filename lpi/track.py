@@ -107,11 +107,15 @@ class Pulses(Track[Pulse]):
 
         return plot_pulses(examples, self.match(examples, records) if records else None)
 
-    def plot_findings(self, found: Findings[Pulse], **reading: Any) -> "Figure | None":
+    def plot_findings(
+        self, found: Findings[Pulse], *, labels_each: bool = True, **reading: Any
+    ) -> "Figure | None":
         from lpi.plots import plot_pulses
 
         scenes = (scene for file in found.files for scene in _scenes(file, found, reading))
-        shown = list(itertools.islice(scenes, MOST_SCENES))
+        shown = [
+            own._replace(labels_each=labels_each) for own in itertools.islice(scenes, MOST_SCENES)
+        ]
         if not (shown or found.examples):
             return None
         return plot_pulses(found.examples, found.answers, scenes=shown, count=found.count)

@@ -111,7 +111,7 @@ def _signals(x: Samples, span: Span, floor: Floor) -> Iterator[_Signal]:
         return
     for signal, box in zip(signals, hulls, strict=True):
         ridge = (
-            ridges.sharpened(ridges.follow(signal, levels)).later(first)
+            ridges.sharpened(x[first:last], ridges.follow(signal, levels)).later(first)
             if box.duration > LONG
             else None
         )
@@ -200,7 +200,7 @@ def detect(x: Samples) -> Found:
     long = [*map(Long, tones)]
     for box in bands:
         is_swept = ridges.is_smooth(ridge := ridges.within(x, box))
-        ridge = ridges.sharpened(ridge) if is_swept else ridge
+        ridge = ridges.sharpened(x, ridge) if is_swept else ridge
         x = ridges.without(x, ridge) if is_swept else steady.notched(x, box)
         long.append(Long(box, ridge if is_swept else None))
     bands = [box for box, ridge in long[len(tones) :] if not ridge]

@@ -79,23 +79,28 @@ def is_smooth(ridge: Ridge) -> bool:
     )
 
 
-def sharpened(ridge: Ridge) -> Ridge:
-    """A sawtooth's ridge, carried through its gaps at its own rate and reset at its band's edge."""
+def _reset_time(x: Samples, sides: Ridge, rate: float) -> float:
+    """When, between two points, the samples leave the line of the first for that of the second."""
+    t = np.arange(int(sides.times[0]), min(int(sides.times[1]) + 1, len(x)))
+    lags = t[None] - sides.times[:, None]
+    lines = x[t][None] * np.exp(-2j * np.pi * lags * (sides.frequencies[:, None] + rate * lags / 2))
+    before, after = np.abs(scipy.ndimage.uniform_filter1d(lines, _NOTCH_SAMPLES, axis=1))
+    return float(np.clip(t[np.cumsum(before - after).argmax()], *(sides.times + np.array([1, -1]))))
+
+
+def sharpened(x: Samples, ridge: Ridge) -> Ridge:
+    """A sawtooth's ridge, carried on at its own rate up to the very sample of each reset."""
     sweep = sweep_of(ridge, np.inf)
     if sweep is None or sweep.shape == "triangle":
         return ridge
     drops = -np.sign(sweep.rate) * np.diff(ridge.frequencies - sweep.rate * ridge.times)
-    if not (is_reset := np.abs(drops / sweep.band - 1) < 0.15).any():
-        return ridge
-    band = np.median(drops[is_reset])
-    times = np.arange(ridge.times[0], ridge.times[-1], pieces.HOP / 2)
-    near = np.rint(np.interp(times, ridge.times, np.arange(len(ridge.times)))).astype(int)
-    f = ridge.frequencies[near] + sweep.rate * (times - ridge.times[near])
-    low = sweep.centre - band / 2
-    # Only what was carried over a reset wraps, and not a point that noise put past the edge.
-    is_past = np.abs(f - sweep.centre) > band / 2
-    wraps = is_past & is_reset[np.searchsorted(ridge.times, times, side="right") - 1]
-    return Ridge(times, np.where(wraps, low + (f - low) % band, f))
+    places, points = np.flatnonzero(np.abs(drops / sweep.band - 1) < 0.15), []
+    for place in places:
+        sides = Ridge(*(own[place : place + 2] for own in ridge))
+        times = _reset_time(x, sides, sweep.rate) + np.array([-0.5, 0.5])
+        points.append([times, sides.frequencies + sweep.rate * (times - sides.times)])
+    added = np.concatenate(points, axis=1) if points else np.empty((2, 0))
+    return Ridge(*np.insert(ridge, np.repeat(places + 1, 2), added, axis=1))
 
 
 def resets(ridge: Ridge) -> Float[np.ndarray, " resets"]:

@@ -86,6 +86,8 @@ def _noise(x: Samples, held: float, hops: int) -> float:
 
 def _worth(x: Samples, ticks: np.ndarray, code: np.ndarray) -> float:
     """The log-likelihood of each hop's strongest line, less its cost."""
+    if ticks[1] <= ticks[0]:
+        return -np.inf
     peaks, cost = _cut(x, ticks, code).peaks, np.log(ticks[1] - ticks[0]) + 2.5
     peaks = peaks[spectra.best_run(peaks - cost * _noise(x, peaks.sum(), len(peaks)))]
     # Peaks are too rough for the last percent of a long, strong signal to count.

@@ -171,6 +171,7 @@ def write_pdw_table(path: PathLike, records: Iterable[Record]) -> None:
             ),
             "pw_us": round(record["width_s"] * 1e6, 6),
             "waveform": record["label"],
+            **({"emitter": record["emitter"] or -1} if "emitter" in record else {}),
             **({"sensor": record["channel"]} if has_channels else {}),
         }
         for record in records

@@ -23,7 +23,6 @@ from trisl_jax.models.recogniser import Outputs, Recogniser
 from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import number_labels
 
-
 _DIRECTION_WEIGHT = 0.3
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from trisl_jax.evaluation.plots import COLOURS, literal
+from trisl_jax.evaluation.plots import COLOURS, grid, legend, literal, style
 from trisl_jax.pdw.features.recurrences import GAP
 from trisl_jax.pdw.records import PARAMETERS, PulseTrain
 
@@ -74,6 +74,20 @@ def _plot_train(column: Sequence[Axes], train: PulseTrain, record: Mapping[str, 
     _mark_segments(column, segments, ends)
     column[0].set_title(_title(train, record), loc="left", size=10, pad=30 if segments else 6)
     column[-1].set_xlabel(across_name)
+
+
+def plot_scene_sweep(rows: Sequence[Mapping[str, Any]], usual: Mapping[str, Any]) -> Figure:
+    """Emitters found and ghosts, over each quantity with the other at its usual value."""
+    figure, panels = grid(2, columns=2, size=(4.8, 3.6), margin=(2, 0))
+    sweeps = {"emitters": ("missing", "emitters", 1), "missing": ("emitters", "missing (%)", 100)}
+    for axes, (name, (fixed, title, scale)) in zip(panels, sweeps.items(), strict=True):
+        own = sorted((row for row in rows if row[fixed] == usual[fixed]), key=lambda row: row[name])
+        for number, share in enumerate(("found", "ghosts")):
+            values = np.array([[row[name], row[share]] for row in own], float).reshape(-1, 2)
+            axes.plot(scale * values[:, 0], 100 * values[:, 1], **style(number))
+        axes.set(xlabel=title, ylabel="%", ylim=(0, 102))
+    legend(figure, ["emitters found", "ghosts"])
+    return figure
 
 
 def plot_trains(

@@ -45,6 +45,8 @@ class PulseTrain(NamedTuple):
     """As in the file, NaN where empty."""
     zeroed: tuple[bool, ...] = (False,) * 3
     """Which parameters are absent because the data gave them as 0 throughout."""
+    unassigned: int = 0
+    """On the first train that a table was sorted into, the pulses that no emitter claimed."""
 
     def _arrays(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("pdw", *PER_PULSE)}
@@ -81,6 +83,7 @@ class TrainRecord(TypedDict, total=False):
     sensor: str
     pulses: int
     left_out: int
+    unassigned: int
     note: str
     # From a classifier, and in any segment:
     label: str

@@ -10,6 +10,8 @@ from trisl_jax._host.folders import Part
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import Condition, Simulator, simulate_chunks
+from trisl_jax.pdw.deinterleaving.windows import sort_pulses
+from trisl_jax.pdw.emitters import SCENES
 from trisl_jax.pdw.io import readers, writers
 from trisl_jax.pdw.io.readers import ByRole
 from trisl_jax.pdw.models.default import SievedClassifier
@@ -37,10 +39,16 @@ class PulseTrains(Track[PulseTrain]):
     reading = ("columns", "units", "encoding")
     shares_reading = True
 
+    def recipe(self, config: Mapping[str, Any]) -> Any:
+        if config["recipe"] == SCENES:
+            raise UserError(
+                "`scenes` has no model to train. Use it with the commands `simulate` and `sweep`, "
+                "or in Python call `simulate_scene` or `sweep_scenes`."
+            )
+        return super().recipe(config)
+
     def read_unlabelled(self, data: Any, **reading: Any) -> Iterable[PulseTrain]:
-        # A label column must not do the model's splitting.
-        columns = {"label": "", **(reading.pop("columns", None) or {})}
-        return readers.as_trains(data, columns=columns, **reading)
+        return readers.as_emitters(data, sort_pulses, **reading)
 
     def read_files(self, path: PathLike, *, part: Part, **reading: Any) -> Iterable[PulseTrain]:
         return readers.read_labelled(path, part=part, **reading)
@@ -109,7 +117,8 @@ def predict(
     """Names and measures each train or emitter.
 
     Args:
-        data: A file, a DataFrame, an array of PRI, RF and PW, or `PulseTrain`s.
+        data: A file, a DataFrame, an array of PRI, RF and PW, or `PulseTrain`s. A table of arrival
+            times with no emitter column is deinterleaved, unless `columns={"emitter": ""}`.
         model: A `train` workdir, a shipped model's name, or a loaded model.
         timeline: Whether to split each train where a kind or a value changes.
         modes: Names for triples of (PRI, RF, PW) kinds, which `modulations` reports as `mode`.

@@ -26,7 +26,9 @@ _LOSS: _Rule = (lambda v: 0 <= v <= 0.95, "a share from 0 to 0.95")
 _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["steps", "log_every", "checkpoint_every", "batch", "per_class"], _COUNT),
     **dict.fromkeys(["labelled", "pulses", "components", "widths", "width", "crop"], _COUNT),
-    **dict.fromkeys(["window_length", "n_fft", "hop", "rows", "cycles"], _COUNT),
+    **dict.fromkeys(
+        ["window_length", "n_fft", "hop", "rows", "cycles", "emitters", "scenes"], _COUNT
+    ),
     **dict.fromkeys(
         ["seed", "emitter_seed", "unlabelled", "squeezes", "max_rounds", "neighbours"], _WHOLE
     ),

@@ -16,7 +16,10 @@ from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulation.patterns import KINDS
 
 TOO_SHORT = f"Fewer than {MIN_PULSES} pulses: too few to tell."
-_MIXED = "This looks like several emitters. Deinterleave it, or name its emitter column."
+_MIXED = (
+    "This looks like several emitters. Deinterleave it as a table with more columns, such as the "
+    "angle, or name its emitter column."
+)
 _CHANGES = "The train changes part of the way through. Ask for its timeline (--timeline)."
 _NO_CLOCK = "The arrival times lie on no clock."
 _CLUTTER = "Too many false pulses look like the emitter's own to find its clock."

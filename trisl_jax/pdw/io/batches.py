@@ -1,6 +1,6 @@
 """Arrays of PRI, RF and PW, in memory or in a batch file: checking them and making trains."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ from trisl_jax.errors import UserError
 from trisl_jax.pdw.io.columns import convert, stated_exponent
 from trisl_jax.pdw.io.unmeasured import mend_zeros
 from trisl_jax.pdw.records import PARAMETERS, PER_PULSE, PulseTrain
+
+Sorter = Callable[[np.ndarray, Mapping[str, np.ndarray]], np.ndarray]
+"""Numbers each pulse's emitter, from rising times and from the other columns by their roles."""
 
 
 class NoPulsesError(UserError):

@@ -78,10 +78,14 @@ def from_arrivals(
     return _completed(np.flatnonzero(np.append(True, steps > 0)), intervals[steps > 0])
 
 
+def to_next(intervals: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    """No interval on the first pulse means that each is the time since the pulse before."""
+    is_since_last = np.isnan(intervals[0]) or intervals[0] == 0
+    return np.append(intervals[1:], np.nan) if is_since_last else intervals
+
+
 def as_given(intervals: Float[np.ndarray, " rows"]) -> Intervals:
     """The intervals in a column of PRIs, NaN where empty. The last row may have none."""
-    # No interval on the first pulse means that each is the time since the pulse before.
-    if np.isnan(intervals[0]) or intervals[0] == 0:
-        intervals = np.append(intervals[1:], np.nan)
+    intervals = to_next(intervals)
     valid = intervals > 0
     return _completed(np.flatnonzero(np.append(valid[:-1], True)), intervals[valid])

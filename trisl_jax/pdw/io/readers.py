@@ -8,9 +8,10 @@ The modules that need pandas are imported late: it takes longer to load than a b
 """
 
 import contextlib
+import functools
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,13 @@ from trisl_jax._host.files import PathLike, check_file, read_npz
 from trisl_jax._host.folders import Part, labelled_files
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io import batches
+from trisl_jax.pdw.io.batches import Sorter
 from trisl_jax.pdw.io.columns import Options, check_options
 from trisl_jax.pdw.records import PulseTrain
 
 ByRole = Mapping[str, str] | None
+OfTable = Callable[[Any, Options, str], list[Any]]
+"""Takes a DataFrame, the options and the name of its source."""
 
 
 def read_trains(
@@ -47,7 +51,7 @@ def read_trains(
     >>> read_trains("capture.csv")[0].pdw[:2, 0].tolist()
     [410.0, 470.0]
     """
-    return _read_file(Path(path), check_options(columns, units, encoding))
+    return _read_file(Path(path), check_options(columns, units, encoding), _to_trains)
 
 
 def read_labelled(
@@ -78,7 +82,7 @@ def read_labelled(
     options = check_options(columns, units, encoding)
     read = _read_in_folder if Path(path).is_dir() else _read_file
     for file, label in part(labelled_files(path)):
-        for train in read(file, options, runs=True):
+        for train in read(file, options, functools.partial(_to_trains, runs=True)):
             yield train if label is None else train._replace(label=label)
 
 
@@ -106,7 +110,27 @@ def as_trains(
     >>> [train.pdw.shape for train in as_trains(np.ones((2, 50, 3)))]
     [(50, 3), (50, 3)]
     """
-    return _convert(data, check_options(columns, units, encoding), "data", runs)
+    options = check_options(columns, units, encoding)
+    return convert(data, options, functools.partial(_to_trains, runs=runs))
+
+
+def as_emitters(
+    data: Any,
+    sort: Sorter,
+    *,
+    columns: ByRole = None,
+    units: ByRole = None,
+    encoding: str | None = None,
+) -> list[PulseTrain]:
+    """As `as_trains`, but a table with no emitter column is sorted, and labels split nothing."""
+    options = check_options({"label": "", **(columns or {})}, units, encoding)
+    return convert(data, options, functools.partial(_to_trains, sort=sort))
+
+
+def _to_trains(*arguments: Any, **options: Any) -> list[PulseTrain]:
+    from trisl_jax.pdw.io.tables import to_trains
+
+    return to_trains(*arguments, **options)
 
 
 @contextlib.contextmanager
@@ -133,7 +157,7 @@ def _from_batch(arrays: Mapping[str, np.ndarray], options: Options) -> list[Puls
     return batches.from_batch(arrays)
 
 
-def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[PulseTrain]:
+def _read_file(path: Path, options: Options, of_table: OfTable) -> list[Any]:
     with _naming(path):
         check_file(path)
         arrays = read_npz(path) if path.suffix.lower() == ".npz" else None
@@ -141,32 +165,38 @@ def _read_file(path: Path, options: Options, *, runs: bool = False) -> list[Puls
             return _from_batch(arrays, options)
 
         from trisl_jax.pdw.io.containers import from_arrays, read_table
-        from trisl_jax.pdw.io.tables import to_trains
 
         frame = read_table(path, options) if arrays is None else from_arrays(arrays, options)
         if isinstance(frame, Mapping):
             return _from_batch(frame, options)
-        return to_trains(frame, options, str(path), runs=runs)
+        return of_table(frame, options, str(path))
 
 
-def _read_in_folder(path: Path, options: Options, *, runs: bool = False) -> list[PulseTrain]:
-    """As `_read_file`, but a capture that caught nothing does not stop the others."""
+@contextlib.contextmanager
+def passing_over_empty(path: Any, *, quietly: bool = False) -> Iterator[None]:
+    """In a folder, a capture that caught nothing must not stop the others."""
     try:
-        trains = _read_file(path, options, runs=runs)
+        yield
     except batches.NoPulsesError:
-        trains = []
-    if sum(len(train.pdw) for train in trains) > 1:
-        return trains
-    count = "only one pulse" if trains else "no pulses"
-    logging.getLogger(__name__).warning("%s has %s, and is passed over.", path, count)
+        if not quietly:
+            logging.getLogger(__name__).warning("%s has no pulses, and is passed over.", path)
+
+
+def _read_in_folder(path: Path, options: Options, of_table: OfTable) -> list[PulseTrain]:
+    with passing_over_empty(path):
+        trains = _read_file(path, options, of_table)
+        if sum(len(train.pdw) for train in trains) > 1:
+            return trains
+        logging.getLogger(__name__).warning("%s has only one pulse, and is passed over.", path)
     return []
 
 
-def _convert(data: Any, options: Options, name: str, runs: bool) -> list[PulseTrain]:
+def convert(data: Any, options: Options, of_table: OfTable, name: str = "data") -> list[Any]:
+    """The trains in what `as_trains` takes, but for a table what `of_table` makes of it."""
     if isinstance(data, str | os.PathLike):
-        return _read_file(Path(data), options, runs=runs)
+        return _read_file(Path(data), options, of_table)
     if isinstance(data, list | tuple) and not isinstance(data, PulseTrain) and data:
-        parts = (_convert(item, options, f"{name}[{i}]", runs) for i, item in enumerate(data))
+        parts = (convert(item, options, of_table, f"{name}[{i}]") for i, item in enumerate(data))
         return [train for part in parts for train in part]
     with _naming(name):
         if isinstance(data, PulseTrain):
@@ -180,7 +210,6 @@ def _convert(data: Any, options: Options, name: str, runs: bool) -> list[PulseTr
             return batches.from_array(np.asarray(data), options.units)
 
         from trisl_jax.pdw.io.containers import from_arrays
-        from trisl_jax.pdw.io.tables import to_trains
 
         frame = data if hasattr(data, "columns") else from_arrays({"": np.asarray(data)}, options)
-        return to_trains(frame, options, name, runs=runs)
+        return of_table(frame, options, name)

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from trisl_jax.errors import UserError
 from trisl_jax.pdw.io import cells, counters, intervals, unmeasured
-from trisl_jax.pdw.io.batches import NoPulsesError
+from trisl_jax.pdw.io.batches import NoPulsesError, Sorter
 from trisl_jax.pdw.io.columns import (
     EXTRA_ROLES,
     Options,
@@ -21,7 +21,7 @@ from trisl_jax.pdw.io.columns import (
     find_columns,
     role_of,
 )
-from trisl_jax.pdw.records import PARAMETERS, UNITS, PulseTrain
+from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, UNITS, PulseTrain
 
 _SPURIOUS = "-1"
 _NANOSECONDS = -3
@@ -31,7 +31,7 @@ _ID_ROLES = ("emitter", "sensor", "label")
 _Rows = Int[np.ndarray, " pulses"]
 
 
-class _Pulses(NamedTuple):
+class Table(NamedTuple):
     """A table's columns, a row for each of its rows."""
 
     timing: Shaped[np.ndarray, " rows"]
@@ -74,7 +74,11 @@ def _padding(times: np.ndarray, measures: Float[np.ndarray, "rows 2"]) -> Bool[n
     return closing & (closing.sum() > 1 and is_read.any())
 
 
-def _pulses(frame: pd.DataFrame, options: Options) -> _Pulses:
+def parse(frame: pd.DataFrame, options: Options) -> Table:
+    if frame.empty:
+        raise NoPulsesError("it holds no pulses. Check the export, or leave it out.")
+    if any(name not in (None, "line", "row", *frame.columns) for name in frame.index.names):
+        frame = frame.reset_index()
     headers = [header if isinstance(header, str) else "" for header in frame.columns]
     if not any(headers) and not options.columns.keys() & {"toa", "pri"}:
         first_row = ", ".join(str(cell)[:30] for cell in frame.iloc[0, :12])
@@ -110,7 +114,7 @@ def _pulses(frame: pd.DataFrame, options: Options) -> _Pulses:
         timed = timed & ~_padding(times, measures)
         values = np.column_stack([measures, *extras.values()])
         counter = counters.unwrap(times, timed, values, list(ids.values()))
-    return _Pulses(
+    return Table(
         timing=times,
         timed=timed & counter.usable,
         by_arrival=by_arrival,
@@ -142,28 +146,70 @@ def _split_into_runs(labels: Shaped[np.ndarray, " rows"], rows: _Rows) -> list[_
     return _split_by(labels, rows) if alternate else runs
 
 
-def _groups(pulses: _Pulses, *, runs: bool) -> Iterator[_Rows]:
-    """The rows of each train, in order of arrival."""
-    emitters = pulses.ids["emitter"]
-    usable = (emitters != _SPURIOUS) & ((emitters != "") | (emitters == "").all())
+def arrivals(pulses: Table) -> tuple[_Rows, Float[np.ndarray, " pulses"]]:
+    """The rows that are pulses, in order of arrival, and the time of each since the first."""
     has_gaps = np.isnan(pulses.measures)
-    if pulses.by_arrival:
-        rows = np.flatnonzero(usable & pulses.timed)
-        lacking = (has_gaps | (pulses.measures == 0)).sum(axis=1)
-        # Of rows with one arrival time the first is kept, so the most complete must lead.
-        rows = rows[np.argsort(lacking[rows], kind="stable")]
-        rows = rows[np.argsort(pulses.timing[rows], kind="stable")]
-        if len(rows) and pulses.counter.offset.any():
-            elapsed = (pulses.timing[rows] - pulses.timing[rows[0]]).astype(np.float64)
-            rows = rows[np.argsort(elapsed + pulses.counter.offset[rows], kind="stable")]
-    else:
-        rows = np.flatnonzero(usable & (pulses.timed | ~has_gaps.all(axis=1)))
+    if not pulses.by_arrival:
+        rows = np.flatnonzero(pulses.timed | ~has_gaps.all(axis=1))
+        pri = intervals.to_next(cells.to_floats(pulses.timing[rows], pulses.timed[rows]))
+        return rows, np.append(0, np.nancumsum(pri[:-1].clip(0)))
+    rows = np.flatnonzero(pulses.timed)
+    lacking = (has_gaps | (pulses.measures == 0)).sum(axis=1)
+    # Of rows with one arrival time the first is kept, so the most complete must lead.
+    rows = rows[np.argsort(lacking[rows], kind="stable")]
+    rows = rows[np.argsort(pulses.timing[rows], kind="stable")]
+    elapsed = (pulses.timing[rows] - pulses.timing[rows[:1]]).astype(np.float64)
+    elapsed += pulses.counter.offset[rows]
+    order = np.argsort(elapsed, kind="stable")
+    return rows[order], elapsed[order]
+
+
+def sort_rows(pulses: Table, sort: Sorter) -> Int[np.ndarray, " rows"]:
+    """Each row's emitter, or −1. Each sensor's pulses are sorted apart."""
+    (rows, times), numbers = arrivals(pulses), np.full(len(pulses.timed), -1)
+    rf, pw = unmeasured.blank_unmeasured(pulses.measures, signed_rf=pulses.signed_rf).T
+    columns = {"rf": rf, "pw": pw, **pulses.extras}
+    for seen in _split_by(pulses.ids["sensor"][rows], np.arange(len(rows))):
+        own = sort(times[seen], {name: x[rows[seen]] for name, x in columns.items()})
+        numbers[rows[seen]] = np.where(own < 0, own, own + numbers.max() + 1)
+    return numbers
+
+
+def stated_emitters(pulses: Table) -> Int[np.ndarray, " rows"] | None:
+    """Each row's emitter by the table's own column, as a number, or −1. None if it has none."""
+    names, sensors = pulses.ids["emitter"], pulses.ids["sensor"]
+    numbers = pd.MultiIndex.from_arrays([names, sensors]).factorize()[0]
+    return (
+        np.where((names == "") | (names == _SPURIOUS), -1, numbers) if (names != "").any() else None
+    )
+
+
+def _deinterleaved(pulses: Table, sort: Sorter) -> tuple[Table, int]:
+    """The table with the emitters that are found, and how many pulses have none.
+
+    With one emitter for each sensor it stays as it is, and the fit tells the false pulses.
+    """
+    numbers = sort_rows(pulses, sort)
+    is_large = np.bincount(numbers + 1) >= MIN_PULSES
+    is_large[0] = False
+    is_kept = is_large[numbers + 1]
+    if is_large.sum() <= len(pd.unique(pulses.ids["sensor"][is_kept])):
+        return pulses, 0
+    names = np.where(is_large, np.arange(-1, len(is_large) - 1), -1).astype(str).astype(object)
+    sorted_out = pulses._replace(ids={**pulses.ids, "emitter": names[numbers + 1]})
+    return sorted_out, int(np.sum(pulses.timed & ~is_kept))
+
+
+def _groups(pulses: Table, *, runs: bool) -> Iterator[_Rows]:
+    """The rows of each train, in order of arrival."""
+    emitters, (rows, _) = pulses.ids["emitter"], arrivals(pulses)
+    rows = rows[((emitters != _SPURIOUS) & ((emitters != "") | (emitters == "").all()))[rows]]
     for emitted in _split_by(emitters, rows):
         for seen in _split_by(pulses.ids["sensor"], emitted):
             yield from (_split_into_runs if runs else _split_by)(pulses.ids["label"], seen)
 
 
-def _train(pulses: _Pulses, rows: _Rows, source: str) -> PulseTrain:
+def _train(pulses: Table, rows: _Rows, source: str) -> PulseTrain:
     measures = unmeasured.blank_unmeasured(pulses.measures[rows], signed_rf=pulses.signed_rf)
     times, offset = pulses.timing[rows], pulses.counter.offset[rows]
     if pulses.by_arrival:
@@ -226,26 +272,31 @@ def _note_unread(frame: pd.DataFrame, settled: Collection[str], source: str) -> 
 
 
 def to_trains(
-    frame: pd.DataFrame, options: Options, source: str, *, runs: bool = False
+    frame: pd.DataFrame,
+    options: Options,
+    source: str,
+    *,
+    runs: bool = False,
+    sort: Sorter | None = None,
 ) -> list[PulseTrain]:
     """A train for each emitter, sensor and label; with `runs`, for each stretch of one label.
 
     Rows that belong to no train are counted on the first, so `left_out` sums to the table's count.
+    With `sort`, arrival times with no word on their emitters are deinterleaved.
     """
-    if frame.empty:
-        raise NoPulsesError("it holds no pulses. Check the export, or leave it out.")
-    if any(name not in (None, "line", "row", *frame.columns) for name in frame.index.names):
-        frame = frame.reset_index()
-    pulses = _pulses(frame, options)
+    pulses, unassigned = parse(frame, options), 0
+    is_unsorted = "emitter" not in options.columns and (pulses.ids["emitter"] == "").all()
+    if sort and pulses.by_arrival and is_unsorted:
+        pulses, unassigned = _deinterleaved(pulses, sort)
     groups = list(_groups(pulses, runs=runs))
     if not groups:
         refusal = NoPulsesError if len(frame) == 1 else UserError
         raise refusal(
-            "every pulse is spurious (emitter -1) or has no emitter. Deinterleave it, or read it "
-            "as one emitter with --columns=emitter= (an empty name)."
+            "every pulse is spurious (emitter -1) or has no emitter. Run `trisl pdw deinterleave`, "
+            "or read it as one emitter with --columns=emitter= (an empty name)."
         )
     _note_jumps(pulses.counter, source)
     _note_unread(frame, [*pulses.extras, *options.columns], source)
     first, *others = (_train(pulses, rows, source) for rows in groups)
-    strays = len(frame) - sum(map(len, groups))
-    return [first._replace(left_out=first.left_out + strays), *others]
+    strays = len(frame) - sum(map(len, groups)) - unassigned
+    return [first._replace(left_out=first.left_out + strays, unassigned=unassigned), *others]

@@ -197,5 +197,6 @@ class TrainRecogniser(NetworkRecogniser):
             | ({"sensor": train.sensor} if train.sensor is not None else {})
             | answer
             | ({"left_out": train.left_out} if train.left_out else {})
+            | ({"unassigned": train.unassigned} if train.unassigned else {})
             for train, answer in zip(examples, answers, strict=True)
         ]

@@ -1,0 +1,1 @@
+"""Sorting a capture's pulses by emitter. docs/emitters.md describes the method."""
