@@ -33,6 +33,7 @@ _RF_ERROR = 0.02
 _CARRIER = 100
 """In bandwidths. RF kinds are judged by ratios, so a lower centre is raised to this meanwhile."""
 _SAME_WIDTH = 1.2
+_FEW = 0.2
 
 
 class EmitterRecord(TrainRecord, total=False):
@@ -107,8 +108,10 @@ def _train(records: Sequence[PulseRecord]) -> tuple[PulseTrain, float]:
     times_us, rf_mhz = _column(records, "start_s") * 1e6, _column(records, "center_hz") / 1e6
     lowest = _CARRIER * _usual_band_hz(records) / 1e6
     raised = float(np.ceil(max(lowest - np.nanmin(rf_mhz, initial=np.inf), 0)))
-    # Where the SNR supports no centre, the edges are percents off too, which would pass for jitter.
-    pw_us = np.where(np.isnan(rf_mhz), np.nan, _column(records, "width_s") * 1e6)
+    # Where the SNR supports no band, the edges are percents off too, which would pass for jitter.
+    pw_us = _column(records, "width_s") * 1e6
+    if np.isnan(_column(records, "bandwidth_hz")).mean() > _FEW:
+        pw_us[:] = np.nan
     pri_us = np.maximum(np.diff(times_us), 1e-9)
     pri_us = np.append(pri_us, pri_us[-1] if len(pri_us) else records[0]["width_s"] * 1e6)
     train = PulseTrain(

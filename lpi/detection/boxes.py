@@ -103,14 +103,14 @@ def room(box: Box, others: Sequence[Box], *, margin: float) -> Band:
     """The box's band and a margin, but only as far as it is clear of the others that are on."""
     below = above = margin
     for other in others:
-        if other is not box and box.overlap(other) > 0 and (clear := box.clearance(other)) > 0:
+        if other is not box and box.overlap(other) > 0 and box.clearance(other) > 0:
             # The stronger of two neighbours reaches further.
-            share = clear * np.clip(
+            share = np.clip(
                 0.5 + 0.1 * np.log((box.power + 1e-30) / (other.power + 1e-30)), 0.25, 0.75
             )
-            below, above = (
-                (below, min(above, share)) if box.towards(other) > 0 else (min(below, share), above)
-            )
+            # The band is a circle, so each neighbour lies on both sides.
+            below = min(below, share * ((box.low - other.high) % 1))
+            above = min(above, share * ((other.low - box.high) % 1))
     low, high = box.low - below, box.high + above
     if box.low > -0.5 + _SHOULDER / 4 and box.high < 0.5 - _SHOULDER / 4:
         low, high = max(low, -0.5), min(high, 0.5)

@@ -113,10 +113,13 @@ def _without_pulses(x: Samples, scale: float) -> Samples:
     rest, pulses, long, _ = block.detect(x / scale)
     if not long or not all(own.ridge or own.is_tone for own in long):
         return x
-    is_crossed = np.zeros(len(x), bool)
+    x = x.copy()
     for box in pulses:
-        is_crossed[box.start : box.stop] = True
-    return x - scale * rest * is_crossed
+        if any(box.clearance(own.box) < _LEAST_BAND_MARGIN for own in long):
+            # Only within the pulse's band, or the noise would go too, and with it the SNR.
+            z, centre = boxes.cut_band(rest[box.start : box.stop], boxes.room(box, (), margin=0.01))
+            x[box.start : box.stop] -= scale * z * np.exp(2j * np.pi * centre * np.arange(len(z)))
+    return x
 
 
 def cut_long(searched: Searched, long: Long) -> Pulse:

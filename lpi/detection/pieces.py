@@ -40,6 +40,7 @@ _NEAR_HOP = 0.06
 _NEAR_POWERS = 4.0
 _FAR_POWERS = 1.7
 """The most by which two hops' powers differ."""
+_FAR_BANDS = 2.6
 _SHORT_HOP = 12 * HOP
 _LONGEST_CODE = 2**15
 _FLAT = 1.75
@@ -184,7 +185,9 @@ def _follows(first: Box, second: Box) -> bool:
     )
     if longer < _SHORT_HOP:
         return stronger < _NEAR_POWERS * weaker
-    return stronger < _FAR_POWERS * weaker and (is_multiple)
+    # Tones hop to tones, and sweeps to sweeps.
+    narrower, wider = sorted(box.high - box.low for box in (first, second))
+    return stronger < _FAR_POWERS * weaker and is_multiple and wider < _FAR_BANDS * narrower
 
 
 def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
@@ -247,7 +250,9 @@ def _belongs(
         return part.power < 2 * whole.power
     if abs(whole.start - part.start) + abs(whole.stop - part.stop) < HOP:
         return whole.clearance(part) < widest / 2 + _NEAR_HOP / 4
-    is_staggered = whole.overlap(part) < min(whole.duration, part.duration) - HOP
+    # The flatness of their sum is not seen in the frames at either end.
+    least = HOP if whole.clearance(part) < _NEAR_HOP else 5 * HOP
+    is_staggered = whole.overlap(part) < min(whole.duration, part.duration) - least
     is_alike = is_staggered and whole.power < _NEAR_POWERS * part.power
     return (
         is_alike

@@ -47,6 +47,8 @@ _PATCHWORK_TOLERANCE = 0.4
 """Many short hops, or chips of any phase, can follow almost any signal, so they must do better."""
 _STRANGER = 0.8
 _DEEP_SNR = 0.7
+_DEEPEST_SNR = 0.2
+_LIKELY = 0.7
 _CLEAR_SNR = 4.0
 _DEEP_TOLERANCE = 0.25
 _SURE = 0.95
@@ -57,6 +59,8 @@ _RULED_OUT = -5.0
 _UNCHECKED = 0.85
 """The most confidence in a class that no fit bears out."""
 _POOR_EVIDENCE = 0.15
+_LEAST_BELIEF = 1e-6
+"""With none at all, the chances would no longer tell which class is closest."""
 
 
 class Choice(NamedTuple):
@@ -102,6 +106,8 @@ def _tolerated(fit: Fit, best: Fit, proposal: float, *, doubt: float, fading: fl
         and fit.guess.label != "CW"
     ):
         return -1.0  # Real echoes would make the envelope fade. These only mend a wrong shape.
+    if proposal > _LIKELY and best.residual.snr < _DEEPEST_SNR:
+        return 1.0  # So deep in noise, a poor fit only shows that the search has failed.
     among_echoes = 2 * max(min(echoed - _ECHOED / 2, fading), 0)
     return share + proposal**2 * (among_echoes + _DEEP_TOLERANCE * (best.residual.snr < _DEEP_SNR))
 
@@ -118,7 +124,7 @@ def choose(
     labels, prior = list(proposals), np.array(list(proposals.values())) + 1e-30
     if not fits:
         return Choice(
-            dict(zip(labels, prior / prior.sum() * (1 - doubt), strict=True)),
+            dict(zip(labels, prior / prior.sum() * max(1 - doubt, _LEAST_BELIEF), strict=True)),
             is_radar and prior.sum() > 0.01,
             None,
         )
@@ -158,7 +164,7 @@ def choose(
         belief = 1.0 if is_proven else 1 - doubt
     fitted = [fit for fit in same if fit.guess.label == label]
     return Choice(
-        dict(zip(labels, chances * belief, strict=True)),
+        dict(zip(labels, chances * max(belief, _LEAST_BELIEF), strict=True)),
         bool(known),
         best_of(fitted) if fitted else None,
     )

@@ -108,8 +108,8 @@ def _hops(shape: Shape, samples: int) -> Numbers:
     breaks = hopping.phase_breaks(shape)
     if not shape.rate and np.mean(np.cos(2 * np.pi * breaks)) > _CONTINUOUS:
         shape = shape._replace(jumps=shape.jumps - np.append(0, np.cumsum(breaks)))
-    found = _occupied(shape, samples, (tones.min() + tones.max()) / 2)
-    found |= {"tones_hz": tones[:hops], "period_s": hops * step}
+    found = _occupied(shape, samples, centre := (tones.min() + tones.max()) / 2)
+    found |= {"center_hz": centre, "tones_hz": tones[:hops], "period_s": hops * step}
     if shape.rate:
         found |= {"chirp_rate_hz_per_s": shape.rate, "shape": "up" if shape.rate > 0 else "down"}
     if (chips := round(shape.size / count)) > 1:

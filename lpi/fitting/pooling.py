@@ -17,6 +17,7 @@ _SURE = 0.9
 _AGREEMENT = 0.8
 _WEAK_DB = 0.0
 _ROUNDS = 4
+_LEAST_COVER = 0.4
 _MEDIANS = (
     "width_s",
     "center_hz",
@@ -34,7 +35,7 @@ def is_doubtful(record: PulseRecord) -> bool:
     """Whether a pulse is so weak that its samples are worth keeping, to add to its emitter's."""
     is_settled = record["label"] != UNKNOWN and record["confidence"] >= _SURE
     is_weak = record["snr_db"] is None or record["snr_db"] < _WEAK_DB
-    return is_weak and not (is_settled and record["center_hz"] is not None)
+    return is_weak and not (is_settled and record["bandwidth_hz"] is not None)
 
 
 def _median(records: Sequence[Any], name: str) -> float | None:
@@ -66,7 +67,7 @@ def _by_agreement(records: Sequence[Any]) -> Any:
 
 
 def _stacked(pulses: Sequence[Pulse]) -> Pulse:
-    """Their sum, once each is moved and turned to match the sum of the others."""
+    """Their mean, once each is moved and turned to match the sum of the others."""
     first = max(pulses, key=lambda pulse: len(pulse.iq))
     size = scipy.fft.next_fast_len(2 * len(first.iq))
 
@@ -77,17 +78,22 @@ def _stacked(pulses: Sequence[Pulse]) -> Pulse:
 
     spectra = np.stack([spectrum(pulse) for pulse in pulses])
     aligned, total = np.zeros_like(spectra), spectrum(first)
+    lags = np.zeros(len(pulses), int)
     for round_number in range(_ROUNDS):
         for k, own in enumerate(spectra):
             total -= aligned[k]
             match = scipy.fft.ifft(total * own.conj())
-            lag = int(np.abs(match).argmax())
+            lags[k] = lag = int(np.abs(match).argmax())
             turn = np.angle(match[lag]) - 2 * np.pi * lag * np.arange(size) / size
             aligned[k] = own * np.exp(1j * turn)
             total += aligned[k]
         if not round_number:
             total = aligned.sum(axis=0)
-    x = scipy.fft.ifft(total)[: len(first.iq)] / len(pulses)
+    # Weak pulses are cut out unevenly. Where few cuts reach, the mean would be far noisier.
+    places = np.arange(size) - size // 4
+    cover = sum((places - lag) % size < len(own.iq) for lag, own in zip(lags, pulses, strict=True))
+    start, *_, last = np.flatnonzero(cover >= _LEAST_COVER * np.max(cover))
+    x = (scipy.fft.ifft(total)[places] / np.maximum(cover, 1))[start : last + 1]
     return first._replace(iq=x.astype(np.complex64), is_row=True)
 
 

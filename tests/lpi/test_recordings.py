@@ -55,8 +55,16 @@ def test_an_fmcw_is_one_record_and_hides_no_pulse(frequency):
     (sweep,) = [record for record in records if record["continuous"]]
     assert (sweep["label"], sweep["shape"]) == ("LFM", "up")
     assert (sweep["period_s"], sweep["bandwidth_hz"]) == pytest.approx((7_000, 0.2), rel=0.01)
+    assert sweep["snr_db"] == pytest.approx(6, abs=0.7)
     pulses = [(record["label"], record["start_s"]) for record in records if record is not sweep]
     assert pulses == [("BPSK", pytest.approx(start, abs=10)) for start in starts]
+
+
+def test_a_neighbour_across_the_band_is_reported_once():
+    x = noise(12_000)
+    x[5_000:6_500] += 3 * signals.from_frequency(np.linspace(-0.26, -0.14, 1500))
+    x[5_500:5_900] += 4 * tone(0.36, 400)
+    assert [record["label"] for record in predict(x)] == ["LFM", "CW"]
 
 
 def test_a_tone_that_switches_on_hides_no_pulse():
