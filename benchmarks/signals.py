@@ -152,7 +152,8 @@ def varied(rng: Random, name: str, *, longer: float = 1.0, narrower: float = 1.0
         numbers |= {} if name == "NLFM" else {"chirp_rate_hz_per_s": band / n, "period_s": n}
     x = from_frequency(f) * _held(code, n)
     if is_hopped or name == "NLFM":
-        numbers |= _band_of(x, (f.min() + f.max()) / 2)
+        numbers |= _band_of(x, middle := (f.min() + f.max()) / 2)
+        numbers |= {"center_hz": middle} if is_hopped else {}
     return Sent(x, (name,), numbers)
 
 
@@ -234,9 +235,7 @@ def tone_code(rng: Random) -> Sent:
     tones = rng.uniform(-0.5, 0.5) * (0.9 - span) + spacing * order - span / 2
     phases = rng.random(len(tones)) * (rng.random() < 0.5)
     x = from_frequency(np.repeat(tones, per_hop)) * np.repeat(np.exp(2j * np.pi * phases), per_hop)
-    return Sent(
-        x, (name,), {"center_hz": _band_of(x, np.mean([tones.min(), tones.max()]))["center_hz"]}
-    )
+    return Sent(x, (name,), {"center_hz": (tones.min() + tones.max()) / 2})
 
 
 WIDER: dict[str, Callable[[Random], Sent]] = {

@@ -38,7 +38,7 @@ _LPI = {
 _FOLDERS = ("pdw", "pdw_paper", "lpi", "lpi_paper")
 _PICTURES = [f"{track}_{kind}.png" for track in ("pdw", "lpi") for kind in ("signals", "accuracy")]
 _PICTURES.append("survey.png")
-_BAND, _BAND_SECONDS = "band.npz", 0.006
+_BAND, _BAND_SECONDS = "band.npz", 0.005
 
 
 def _say(text: str) -> None:

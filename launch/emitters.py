@@ -35,7 +35,7 @@ def deinterleave(call: Call) -> None:
     write_table(path, with_emitters(table.table, table.found))
     strays, *counts = np.bincount(table.found + 1)
     output.print_table([{"emitter": str(k), "pulses": f"{n:,}"} for k, n in enumerate(counts)])
-    print(f"{strays:,} of the {len(table.found):,} rows have no emitter, and are marked -1.")
+    print(f"Rows with no emitter, which are marked -1: {strays:,} of {len(table.found):,}")
     print(printable(f"Next: trisl pdw predict {path}"), file=sys.stderr)
 
 

@@ -34,6 +34,7 @@ _CARRIER = 100
 """In bandwidths. RF kinds are judged by ratios, so a lower centre is raised to this meanwhile."""
 _SAME_WIDTH = 1.2
 _FEW = 0.2
+_CRISP_DB = -4.0
 
 
 class EmitterRecord(TrainRecord, total=False):
@@ -82,7 +83,7 @@ def _is_in_band(one: Any, other: Any) -> bool:
 
 def _with_rare(records: Sequence[PulseRecord], numbers: np.ndarray) -> np.ndarray:
     """A surely named pulse is real. In a band of its own it is an emitter, however seldom seen."""
-    is_placed = np.array([record["center_hz"] is not None for record in records])
+    is_placed = np.array([None not in (own["center_hz"], own["bandwidth_hz"]) for own in records])
     numbers, rare, examples = numbers.copy(), list[int](), list[int]()
     for number in range(numbers.max() + 1):
         rows = np.flatnonzero((numbers == number) & is_placed)
@@ -108,9 +109,10 @@ def _train(records: Sequence[PulseRecord]) -> tuple[PulseTrain, float]:
     times_us, rf_mhz = _column(records, "start_s") * 1e6, _column(records, "center_hz") / 1e6
     lowest = _CARRIER * _usual_band_hz(records) / 1e6
     raised = float(np.ceil(max(lowest - np.nanmin(rf_mhz, initial=np.inf), 0)))
-    # Where the SNR supports no band, the edges are percents off too, which would pass for jitter.
+    # Deep in noise the edges are percents off, which would pass for jitter.
     pw_us = _column(records, "width_s") * 1e6
-    if np.isnan(_column(records, "bandwidth_hz")).mean() > _FEW:
+    is_vague = np.isnan(_column(records, "bandwidth_hz")) | (_column(records, "snr_db") < _CRISP_DB)
+    if is_vague.mean() > _FEW:
         pw_us[:] = np.nan
     pri_us = np.maximum(np.diff(times_us), 1e-9)
     pri_us = np.append(pri_us, pri_us[-1] if len(pri_us) else records[0]["width_s"] * 1e6)

@@ -93,7 +93,9 @@ def test_a_short_train_is_unknown(pulses):
 def test_two_emitters_in_one_train_are_unknown():
     a, b = emitter(SIX["MODE4"]), emitter(("stagger", "constant", "constant")) * [1, 1, 2]
     both = np.concatenate([np.column_stack([np.cumsum(x[:, 0]), x[:, 1:]]) for x in (a, b)])
-    (record,) = pdw.predict(pd.DataFrame(both, columns=["toa_us", "rf_mhz", "pw_us"]))
+    (record,) = pdw.predict(
+        pd.DataFrame(both, columns=["toa_us", "rf_mhz", "pw_us"]), columns={"emitter": ""}
+    )
     assert kinds_of(record) == ("unknown",) * 3
     assert "Deinterleave" in record["note"]
 

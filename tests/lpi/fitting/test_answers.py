@@ -6,6 +6,7 @@ import signals
 from hypothesis import given
 from hypothesis import strategies as st
 
+import lpi
 from lpi.fitting.answers import examine
 from lpi.records import Pulse
 from lpi.simulation.waveforms import CLASSES
@@ -168,3 +169,11 @@ def test_any_samples_give_finite_numbers(samples, seed, proposed, share):
     x = (rng.integers(-2, 3, (samples, 2)) @ [1, 1j]) * (rng.random(samples) < share)
     numbers = [v for v in answer(x, proposed).values() if isinstance(v, float)]
     assert np.isfinite(numbers).all()
+
+
+def test_a_pulse_too_weak_to_fit_still_has_its_closest_class():
+    rngs = [np.random.default_rng([7, seed]) for seed in range(6)]
+    pulses = [signals.received(rng, signals.varied(rng, "T4"), -11, samples=1200) for rng in rngs]
+    records = lpi.predict(np.stack(pulses), sample_rate_hz=1.0)
+    assert "CW" not in [record["closest"] for record in records]
+    assert sum(record["closest"] == "T4" for record in records) >= 4

@@ -81,6 +81,48 @@ def test_units_and_the_order_of_rows_change_no_emitter(exponents, seed):
     )
 
 
+def _coarse_bearings(table):
+    return table.assign(aoa_deg=np.round(table.aoa_deg / 20) * 20)
+
+
+def _placeholder_bearings(table):
+    return table.assign(aoa_deg=table.aoa_deg.mask(RANDOM.random(len(table)) < 0.2, -999))
+
+
+def _float32_times(table):
+    return table.assign(toa_us=(table.toa_us + 8.3e6).astype(np.float32))
+
+
+@pytest.mark.parametrize("fault", [_coarse_bearings, _placeholder_bearings, _float32_times])
+def test_a_receivers_faults_split_no_emitter(fault):
+    table, truth = mixed(radar([410.7, 520.2, 611.9]), radar(333.3, 3000, 9, 210, seed=1))
+    assert_sorted(fault(table), truth)
+
+
+def test_an_emitter_with_far_greater_errors_stays_whole():
+    assert_sorted(*mixed(radar(200, errors=0.1), radar(1100, 3000, 5, 200, errors=3, seed=1)))
+
+
+def test_noise_has_no_emitter():
+    noise = RANDOM.uniform([0, 2e3, 0.1, 0], [1e6, 18e3, 9, 360], (3000, 4))
+    assert pdw.deinterleave(noise, columns={"toa": 0, "rf": 1, "pw": 2, "aoa": 3}).max() == -1
+
+
+def test_many_brief_emitters_are_not_described_as_one():
+    brief = [
+        radar(1000, 3e3 + 700 * k, aoa=40 * k, start=2e4 * k, stop=2e4 * k + 15e3, seed=k)
+        for k in range(8)
+    ]
+    records = pdw.predict(mixed(*brief)[0])
+    assert [record["pri"]["label"] for record in records] == ["unknown"] * 8
+
+
+def test_two_jittered_trains_are_not_one_of_wide_jitter():
+    radars = [radar(RANDOM.uniform(0.85, 1.15, 2000) * pri, seed=pri) for pri in (200, 330)]
+    (record,) = pdw.predict(mixed(*radars, columns=["toa_us", "rf_mhz"])[0])
+    assert record["pri"]["label"] == "unknown"
+
+
 def test_gaps_copies_and_false_pulses():
     table, truth = mixed(*CASES["five times the pulses"])
     rng = np.random.default_rng(0)

@@ -103,4 +103,6 @@ def test_emitters_that_beat_are_not_one_loose_cycle(predict, received, seed):
     emitters = [(39.1, 4200, 2), (39.3, 4700, 6.5), (39.7, 5300, 4)]
     tables = [received(*own, sent=86, error=0.005, seed=rng) for own in emitters]
     table = pd.concat(own.assign(toa_us=own.toa_us + rng.uniform(0, 39)) for own in tables)
-    assert "several emitters" in predict(table.sort_values("toa_us")).get("note", "")
+    assert "several emitters" in predict(table.sort_values("toa_us"), columns={"emitter": ""}).get(
+        "note", ""
+    )

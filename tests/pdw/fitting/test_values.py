@@ -87,3 +87,10 @@ def test_absurd_trains_get_an_answer_with_finite_numbers(predict, case, timeline
         "endless gap": (np.where(np.arange(300) == 150, 1e18, 1), ones, ones),
     }[case]
     json.dumps(predict(_table(*columns), timeline=timeline), allow_nan=False)
+
+
+def test_evenly_spaced_channels_that_are_finely_measured_are_no_quantiser(predict, received):
+    rng, levels = np.random.default_rng(0), [2993, 2996, 2999, 3002, 3005]
+    table = received(500, sent=1000)
+    rf = predict(table.assign(rf_mhz=rng.normal(rng.choice(levels, len(table)), 0.003)))["rf"]
+    assert (rf["label"], rf.get("levels")) == ("hopping", pytest.approx(levels, abs=0.01))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trisl_jax.pdw.deinterleaving.capture import Capture, Rows, Values, middle
-from trisl_jax.pdw.deinterleaving.crowding import Group
+from trisl_jax.pdw.deinterleaving.crowding import Group, group_of
 from trisl_jax.pdw.deinterleaving.density import log_density
 
 NOBODY = -1
@@ -15,6 +15,10 @@ _TIMING_ERROR = 0.002
 """Intervals are compared to this share of themselves."""
 _MOST_TIMING = 6.0
 """In nats. A pulse beside a false one must not lose its place for that."""
+_FAR_MARGIN = 60.0
+"""How far it looks for a pulse that comes exactly on time. A weak one is measured badly."""
+_ON_TIME = 3.5
+"""In nats over the emitter's mean rate."""
 _OUTLIERS = 0.05
 _LEAST_FALSE = 0.01
 
@@ -42,11 +46,14 @@ def _by_readings(capture: Capture, group: Group, strays: dict[str, Values]) -> t
     return rows, odds
 
 
-def _by_neighbours(capture: Capture, group: Group, rows: Rows, strays: dict[str, Values]) -> Values:
-    """The log of the rate at which the emitter sends such a pulse, between its own neighbours."""
+def _sides(group: Group, rows: Rows) -> tuple[Rows, Rows]:
+    """The emitter's other pulses before and after each, or at either end its nearest."""
     first, last = group.rows.searchsorted(rows) - 1, group.rows.searchsorted(rows, "right")
-    has_both = (first >= 0) & (last < len(group.rows))
-    sides = group.rows[np.maximum(first, 0)], group.rows[np.minimum(last, len(group.rows) - 1)]
+    return group.rows[np.maximum(first, 0)], group.rows[np.minimum(last, len(group.rows) - 1)]
+
+
+def _by_timing(capture: Capture, group: Group, rows: Rows, sides: tuple[Rows, Rows]) -> Values:
+    """The log of the rate at which the emitter sends a pulse just then, between those two."""
     least = 1e-9 * (group.times[-1] - group.times[0]) + 1e-300
     before, after = (np.abs(capture.times[rows] - capture.times[side]) + least for side in sides)
     known = np.log(group.intervals + least) / _TIMING_ERROR
@@ -55,10 +62,15 @@ def _by_neighbours(capture: Capture, group: Group, rows: Rows, strays: dict[str,
         return log_density(known, np.log(lags) / _TIMING_ERROR) - np.log(lags * _TIMING_ERROR)
 
     by_side = chance(before), chance(after)
-    rate = np.where(has_both, sum(by_side) - chance(before + after), by_side[0])
-    rate = np.where(first < 0, by_side[1], rate)
+    rate = np.where(sides[1] > rows, sum(by_side) - chance(before + after), by_side[0])
+    rate = np.where(sides[0] < rows, rate, by_side[1])
     usual = -np.log(group.typical + least)
-    rate = np.clip(rate, usual - _MOST_TIMING, usual + _MOST_TIMING)
+    return np.clip(rate, usual - _MOST_TIMING, usual + _MOST_TIMING)
+
+
+def _by_neighbours(capture: Capture, group: Group, rows: Rows, strays: dict[str, Values]) -> Values:
+    """The same, for a pulse of that amplitude."""
+    rate = _by_timing(capture, group, rows, sides := _sides(group, rows))
     if capture.amplitude is None:
         return rate
     level = capture.amplitude
@@ -92,3 +104,22 @@ def claim(capture: Capture, groups: Sequence[Group], strays: dict[str, Values]) 
         wins = score > best[rows]
         best[rows[wins]], owners[rows[wins]] = score[wins], number
     return owners
+
+
+def with_timely(capture: Capture, groups: Sequence[Group], free: Rows) -> list[Group]:
+    """Each group with the free pulses that fall exactly into its gaps, though they look amiss."""
+    grown = []
+    for group in groups:
+        rows = free
+        for name, x in capture.axes.items():
+            offsets = x[rows] - group.centres[name]
+            offsets = np.abs(capture.around(offsets) if name == "aoa" else offsets)
+            reach = _FAR_MARGIN + 2 * group.spreads[name]
+            rows = rows[~(offsets > (min(reach, capture.turn / 12) if name == "aoa" else reach))]
+        if len(rows):
+            rate = _by_timing(capture, group, rows, _sides(group, rows))
+            rows = rows[rate + np.log(group.typical + 1e-300) > _ON_TIME]
+        if len(rows):
+            group, free = group_of(capture, np.union1d(group.rows, rows)), np.setdiff1d(free, rows)
+        grown.append(group)
+    return grown

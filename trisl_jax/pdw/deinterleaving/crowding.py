@@ -17,6 +17,7 @@ _SAME_BEARING = 2.5
 _SAME_AMPLITUDE = 2.5
 """In errors, the median difference between neighbouring pulses."""
 _AGREES, _DISAGREES, _SLIGHT = 2.0, -4.0, 3.0
+_OVERRULING = 20.0
 _SHARED = {"aoa": 3.0, "pw": 3.0, "rf": 3.5, "pri": 4.0}
 """In nats."""
 _STEADY_READING = 6.0
@@ -163,13 +164,15 @@ def _meeting(fast: Group, slow: Group) -> _Meeting:
     picked = slice(None, None, len(slow.rows) // _SAMPLED + 1)
     places = slow.times[picked]
     span = max(fast.times[-1], slow.times[-1]) - min(fast.times[0], slow.times[0])
-    reach = min(_NEARBY * slow.typical, span / 2)
+    # In short bursts the rate is higher than any long reach shows.
+    reaches = {min(_NEARBY * group.typical, span / 2) for group in (fast, slow)}
+    rate = max(_pairs_within(fast.times, places, reach) / reach for reach in reaches)
     at, padded = fast.times.searchsorted(places), np.concatenate([[-np.inf], fast.times, [np.inf]])
     before, after = places - padded[at], padded[at + 1] - places
     nearness = np.minimum(before, after)
     closest = np.argsort(nearness)[: np.count_nonzero(nearness < 3 * fast.typical)]
     partners = slow.rows[picked][closest], fast.rows[(at - (before < after))[closest]]
-    return _Meeting(before, after, _pairs_within(fast.times, places, reach) / reach, partners)
+    return _Meeting(before, after, rate, partners)
 
 
 def bearings_may_agree(capture: Capture, one: Group, other: Group) -> bool:
@@ -212,9 +215,25 @@ def _lies_within(meeting: _Meeting, fast: Group, slow: Group, amplitude_gap: flo
     return not (is_locked and _is_cycle(meeting.before[is_inside], period, has_amplitude))
 
 
+def interleave(one: Group, other: Group) -> bool:
+    """Whether the pulses of the smaller mostly lie singly among those of the larger."""
+    small, large = sorted((one.rows, other.rows), key=len)
+    return np.count_nonzero(np.diff(large.searchsorted(small))) > 0.3 * len(small) + 1
+
+
+def _may_be_misread(capture: Capture, one: Group, other: Group) -> bool:
+    """A coarse or failing direction finder spreads one emitter over bearings, in broken trains."""
+    if min(len(one.rows), len(other.rows)) < _OVERRULING / 2:
+        return False
+    shortest = [quantile(group.intervals, 0.05) for group in (one, other)]
+    is_alike = abs(shortest[0] - shortest[1]) < _STEADY * shortest[0]
+    return is_alike or bool({"rf", "pw"} & set(_shared(capture, one, other)))
+
+
 def kinship(capture: Capture, one: Group, other: Group) -> float:
     """The evidence in nats that two groups are one emitter's."""
-    if not bearings_may_agree(capture, one, other):
+    is_apart = not bearings_may_agree(capture, one, other)
+    if is_apart and not _may_be_misread(capture, one, other):
         return REFUSED
     fast, slow = (one, other) if one.typical <= other.typical else (other, one)
     if not fast.typical:
@@ -227,8 +246,8 @@ def kinship(capture: Capture, one: Group, other: Group) -> float:
     whole_pri = _emptiness(meeting.rate * shortest, lags.searchsorted(shortest))
     if any_hole < _SLIGHT and whole_pri < -_SLIGHT:
         return REFUSED
-    if _bearings_differ(capture, one, other, meeting.partners):
-        return REFUSED
+    if is_apart or _bearings_differ(capture, one, other, meeting.partners):
+        return float(whole_pri) if whole_pri > _OVERRULING and interleave(one, other) else REFUSED
     evidence = max(any_hole, whole_pri + _resemblance(capture, one, other))
     if not np.isnan(gap := _amplitude_gap(capture, fast, meeting.partners)):
         evidence += (

@@ -167,7 +167,8 @@ def _keep_step(capture: Capture, one: Rows, other: Rows, period: float) -> bool 
     when = when - when.mean()
     trend = when @ lags / np.linalg.norm(when)
     scatter = np.std(lags - trend * when / np.linalg.norm(when)) + 1e-7 * period
-    return bool(abs(trend) < _DRIFT * scatter)
+    # Over a long capture, the bias of a coarse counter is significant too, but it stays small.
+    return bool(abs(trend) < max(_DRIFT, 0.5 * len(lags) ** 0.5) * scatter)
 
 
 def _are_one(capture: Capture, one: _Lattice, other: _Lattice) -> bool | None:
@@ -188,7 +189,8 @@ def _with_parts(capture: Capture, trains: list[_Lattice]) -> list[Rows]:
         for place, (rows, period) in enumerate(kept):
             parts, both = period / train.period, np.union1d(rows, train.rows)
             is_part = parts > 1.5 and abs(parts / round(parts) - 1) < _SAME_PERIOD
-            if is_part and _is_uncrowded(capture.times[both]):
+            # Without readings to say that they are alike, they may be two radars in a simple ratio.
+            if is_part and (capture.axes or _is_uncrowded(capture.times[both])):
                 kept[place] = _Lattice(both, period)
                 break
         else:

@@ -1,14 +1,21 @@
 """The emitters of one window of a capture: cut, join, claim, and search what is left."""
 
 import itertools
+import operator
 
 import numpy as np
 
 from trisl_jax.pdw.deinterleaving import lattices, tracks
 from trisl_jax.pdw.deinterleaving.capture import Capture, Rows, quantile
-from trisl_jax.pdw.deinterleaving.claims import NOBODY, claim, stray_densities
+from trisl_jax.pdw.deinterleaving.claims import NOBODY, claim, stray_densities, with_timely
 from trisl_jax.pdw.deinterleaving.clusters import FEWEST, clusters, joined
-from trisl_jax.pdw.deinterleaving.crowding import Group, dead_time, group_of, may_be_twins
+from trisl_jax.pdw.deinterleaving.crowding import (
+    Group,
+    dead_time,
+    group_of,
+    interleave,
+    may_be_twins,
+)
 from trisl_jax.pdw.deinterleaving.handovers import with_modes_joined
 
 _CLOCKED = 9.0
@@ -17,6 +24,8 @@ _SURELY = 3 * _CLOCKED
 _MOST = 0.8
 _ROUNDS = 2
 _FEWEST_ALIKE = 24
+_WIDE = 40.0
+_REACHING_ROUNDS = 4
 _ALIKE = 8.0
 """In errors, the range of most of the readings of an emitter that is not agile."""
 
@@ -35,13 +44,10 @@ def _is_emitter(capture: Capture, group: Group) -> bool:
     if dead_time(group)[0] > _CLOCKED:
         return True
     is_regular = group.is_whole and group.intervals[0] > group.typical / 2
-    return (is_regular or len(group.rows) >= _FEWEST_ALIKE) and _is_alike(capture, group)
-
-
-def _interleave(one: Group, other: Group) -> bool:
-    """Whether the pulses of the smaller mostly lie singly among those of the larger."""
-    small, large = sorted((one.rows, other.rows), key=len)
-    return len(np.unique(large.searchsorted(small))) > 0.3 * len(small) + 2
+    # If no reading is held steady by anyone, the errors seem as wide as the capture.
+    stands_out = any(np.fmax.reduce(x) - np.fmin.reduce(x) > _WIDE for x in capture.axes.values())
+    is_many = len(group.rows) >= _FEWEST_ALIKE and stands_out
+    return (is_regular or is_many) and _is_alike(capture, group)
 
 
 def _by_period(capture: Capture, rows: Rows) -> list[Group]:
@@ -52,8 +58,8 @@ def _by_period(capture: Capture, rows: Rows) -> list[Group]:
     rest = np.setdiff1d(rows, np.concatenate(trains), assume_unique=True)
     if len(rest) >= _FEWEST_ALIKE and dead_time(left := group_of(capture, rest))[0] > _SURELY:
         parts.append(left)
-    parts = joined(capture, [[part] for part in parts], are_apart=_interleave)
-    is_mixed = any(itertools.starmap(_interleave, itertools.combinations(parts, 2)))
+    parts = joined(capture, [[part] for part in parts], are_apart=interleave)
+    is_mixed = any(itertools.starmap(interleave, itertools.combinations(parts, 2)))
     return parts if is_mixed else []
 
 
@@ -91,7 +97,7 @@ def _sorted_out(capture: Capture, rows: Rows) -> list[Group]:
 
 def _are_rivals(one: Group, other: Group) -> bool:
     """Twins keep their distance too, so once they are parted they must stay so."""
-    return one.is_whole and other.is_whole and _interleave(one, other)
+    return one.is_whole and other.is_whole and interleave(one, other)
 
 
 def _groups(capture: Capture, owners: Rows) -> list[Group]:
@@ -115,4 +121,9 @@ def search(capture: Capture) -> list[Rows]:
         groups = joined(capture, [[group] for group in groups + new], are_apart=_are_rivals)
         groups = [group for group in groups if _is_emitter(capture, group)]
         groups = _groups(capture, claim(capture, groups, strays))
+    for _ in range(_REACHING_ROUNDS):
+        grown = with_timely(capture, groups, _free(capture, groups))
+        groups, is_settled = grown, all(map(operator.is_, groups, grown))
+        if is_settled:
+            break
     return [group.rows for group in with_modes_joined(capture, groups)]

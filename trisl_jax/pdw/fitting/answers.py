@@ -17,8 +17,8 @@ from trisl_jax.pdw.simulation.patterns import KINDS
 
 TOO_SHORT = f"Fewer than {MIN_PULSES} pulses: too few to tell."
 _MIXED = (
-    "This looks like several emitters. Deinterleave it as a table with more columns, such as the "
-    "angle, or name its emitter column."
+    "This looks like several emitters. Deinterleave it, or if that has failed, give more pulses or "
+    "columns, or name its emitter column."
 )
 _CHANGES = "The train changes part of the way through. Ask for its timeline (--timeline)."
 _NO_CLOCK = "The arrival times lie on no clock."
@@ -29,6 +29,8 @@ _UNMEASURED = "{} is measured too seldom to tell."
 _FEW_STRAYS = 0.25
 """Up to this share of the pulses may be another emitter's, and the largest is still described."""
 _MOST_STRAYS = 0.6
+_WIDEST_JITTER = 1.4
+"""Peak to peak, over the mean. Two emitters that are taken for one have about 1.6."""
 _CLOCKED = 0.75
 """Random arrivals have intervals whose deviation equals their mean. A clock's is under this."""
 
@@ -53,6 +55,10 @@ def _has_strict_clock(description: Description) -> bool:
 
 
 def _is_mixture(pulses: Pulses, description: Description) -> bool:
+    pri = description.parameters.get("pri")
+    numbers = pri.fit.numbers if pri and not pri.fit.objection else {}
+    if numbers.get("jitter_width", 0) > _WIDEST_JITTER * numbers.get("mean", 1):
+        return True
     is_stray = description.unexplained()
     if is_stray.mean() <= _FEW_STRAYS:
         return pulses.looks_mixed and not _has_strict_clock(description)

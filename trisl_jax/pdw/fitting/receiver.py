@@ -87,6 +87,12 @@ def quantiser_step(x: Values, *, from_zero: bool) -> float:
     return float(step) if np.sum(off_grid < 0.02) > 0.9 * len(off_grid) else 0.0
 
 
+def _scatters_about_steps(x: Values, step: float) -> bool:
+    """Evenly spaced levels, finely measured, lie near a grid. A quantiser's readings lie on it."""
+    distinct = np.unique(np.round(thinned(x), 7))
+    return len(distinct) > 4 * (1 + np.sum(np.diff(distinct) > step / 2))
+
+
 def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:
     """The receiver behind one parameter's values.
 
@@ -97,6 +103,8 @@ def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:
     """
     rulings = RULINGS[name]
     step = quantiser_step(x, from_zero=name != "rf")
+    if step and name != "pri" and _scatters_about_steps(x, step):
+        step = 0.0
     is_long = unit and step * unit > 1.01 * rulings.coarsest_step and step > _FINE_STEP
     is_tick = name == "pri" and unit and step * unit <= 1.01 * _TICK_US and step <= _TICK_SHARE
     if (step > rulings.coarsest_step_share or is_long) and not is_tick:

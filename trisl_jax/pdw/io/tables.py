@@ -26,6 +26,8 @@ from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, UNITS, PulseTrain
 _SPURIOUS = "-1"
 _NANOSECONDS = -3
 _SHORT_RUN = 4
+_ONE_BEARING = 0.98
+"""The length of the mean direction of bearings that scatter by 11°."""
 _ID_ROLES = ("emitter", "sensor", "label")
 
 _Rows = Int[np.ndarray, " pulses"]
@@ -184,13 +186,26 @@ def stated_emitters(pulses: Table) -> Int[np.ndarray, " rows"] | None:
     )
 
 
+def _are_brief(pulses: Table, numbers: Int[np.ndarray, " rows"]) -> bool:
+    """Whether most pulses come from emitters too short to describe, at several bearings."""
+    own = numbers[numbers >= 0]
+    if (
+        "aoa" not in pulses.extras
+        or not len(own)
+        or np.mean(np.bincount(own)[own] < MIN_PULSES) < 0.5
+    ):
+        return False
+    directions = np.exp(1j * np.radians(pulses.extras["aoa"][numbers >= 0]))
+    return bool(np.abs(np.nansum(directions)) < _ONE_BEARING * np.isfinite(directions).sum())
+
+
 def _deinterleaved(pulses: Table, sort: Sorter) -> tuple[Table, int]:
     """The table with the emitters that are found, and how many pulses have none.
 
     With one emitter for each sensor it stays as it is, and the fit tells the false pulses.
     """
     numbers = sort_rows(pulses, sort)
-    is_large = np.bincount(numbers + 1) >= MIN_PULSES
+    is_large = np.bincount(numbers + 1) >= (1 if _are_brief(pulses, numbers) else MIN_PULSES)
     is_large[0] = False
     is_kept = is_large[numbers + 1]
     if is_large.sum() <= len(pd.unique(pulses.ids["sensor"][is_kept])):
