@@ -51,8 +51,11 @@ def _seeds(first: Examined) -> list[Fit]:
         (fit for fit in first.fits if fit.guess.cost < _DEAREST and fit.evidence > _LEAST_EVIDENCE),
         key=lambda fit: fit.guess.cost * 2 - _direct_energy(fit) / density,
     )
+    is_echoed = (
+        first.choice.known and best.guess.cost < _DEAREST and best.arrived.echoed > _MOST_MISFIT
+    )
     is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (
-        not simple or _direct_energy(simple[0]) > _SHARES[1] * total
+        not simple or _direct_energy(simple[0]) > _SHARES[1] * total or is_echoed
     )
     if is_whole and not _has_more(first.prepared.x, best, is_weak=total < _WEAK * density):
         return []
