@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
 from trisl_jax.evaluation import metrics, plots
-from trisl_jax.evaluation.sweep import Sweep, run_sweep
+from trisl_jax.evaluation.sweep import Cell, Sweep, run_sweep
 from trisl_jax.models import calibration
 from trisl_jax.models.decisions import Decisions
 
@@ -68,3 +68,28 @@ def test_a_sweep_finds_the_error_rate_that_theory_gives(tmp_path):
         assert (row["examples"], row["accuracy"]) == (2010, pytest.approx(theory, abs=0.03))
     plots.save_sweep(sweep, tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(plots.SWEEP_FILES)
+
+
+def test_one_condition_is_drawn_by_class_and_its_confusions_have_numbers():
+    guesses = Decisions(np.eye(3)[[0, 0, 0, 2, 2]], np.ones(5, bool))
+    sweep = Sweep(("a", "unseen", "c"), [Cell({}, np.array([0, 0, 2, 2, 2]), guesses)])
+    (bars,) = plots.accuracy_figure(sweep).axes
+    assert [bar.get_width() for bar in bars.patches] == pytest.approx([100, 200 / 3])
+    assert [label.get_text() for label in bars.get_yticklabels()] == ["a", "c"]
+    assert [text.get_text() for text in plots.confusion_matrices(sweep).axes[0].texts] == [
+        "100",
+        "33",
+        "67",
+    ]
+
+
+def test_a_chinese_label_takes_a_font_that_has_its_characters(tmp_path, monkeypatch):
+    fonts = {
+        "DejaVu Serif": frozenset(map(ord, "中")),
+        "STIXGeneral": frozenset(map(ord, "中搜索")),
+    }
+    monkeypatch.setattr(plots, "_cjk_fonts", lambda: fonts)
+    figure, (axes,) = plots.grid(1, columns=1, size=(2, 2))
+    axes.set_yticks([0], ["搜索 mode"])
+    plots.save_figure(figure, tmp_path / "a.png")
+    assert axes.get_yticklabels()[0].get_fontfamily()[-1] == "STIXGeneral"

@@ -1,6 +1,8 @@
 """Accuracy curves and confusion matrices, and the files of a finished sweep."""
 
+import functools
 import math
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,11 +11,14 @@ from typing import IO, Any
 import matplotlib
 import numpy as np
 from jaxtyping import Int
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from trisl_jax._host.files import PathLike, atomic_path, refuse_existing, write_csv, write_text
+from trisl_jax.evaluation.metrics import wilson_interval
 from trisl_jax.evaluation.sweep import Sweep, readable
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -21,6 +26,10 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 
 SWEEP_FILES = ("sweep.csv", "accuracy.png", "confusion.png")
 _AXES = {"snr_db": "SNR (dB)", "missing": "missing pulses (%)", "false": "false pulses (%)"}
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
+_CJK = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
+_MOST_NUMBERED = 25
+"""Up to so many classes, a confusion matrix has its numbers."""
 _MOST_NAMES = 40
 """More would not fit in a legend or along an axis."""
 
@@ -70,8 +79,29 @@ def grid(
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
 
+def _fonts_for(text: str) -> list[str]:
+    """An installed font that has the Chinese, Japanese or Korean characters of a text, if any."""
+    wanted = set(map(ord, _CJK.findall(text)))
+    return [name for name, has in _cjk_fonts().items() if wanted <= has][:1]
+
+
+@functools.cache
+def _cjk_fonts() -> dict[str, frozenset[int]]:
+    fonts = {font.name: font.fname for font in font_manager.fontManager.ttflist}
+    # The last resort has every character, as a box.
+    maps = {
+        n: font_manager.get_font(fonts[n]).get_charmap()
+        for n in sorted(fonts)
+        if "Last Resort" not in n
+    }
+    return {name: frozenset(own) for name, own in maps.items() if ord("中") in own}
+
+
 def render(figure: Figure, target: Path | IO[bytes], extension: str) -> None:
     """Draws a figure. A PDF embeds TrueType fonts, as publishers ask."""
+    for text in figure.findobj(Text):
+        if _CJK.search(text.get_text()):
+            text.set_fontfamily([*text.get_fontfamily(), *_fonts_for(text.get_text())])
     with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables show such names whole.
         figure.savefig(target, format=extension, dpi=120)
@@ -130,17 +160,39 @@ def accuracy_curves(sweeps: Mapping[str, Sweep]) -> Figure:
     return figure
 
 
+def accuracy_figure(sweep: Sweep) -> Figure:
+    """Curves over the conditions, or with only one, a bar for each class."""
+    if len(sweep.cells) > 1:
+        return accuracy_curves({"": sweep})
+    counts = sweep.confusion(sweep.cells[0])
+    seen = np.flatnonzero(counts.any(axis=1))
+    right, total = counts[seen, seen], counts[seen].sum(axis=1)
+    ends = np.transpose([wilson_interval(*pair) for pair in zip(right, total, strict=True)])
+    figure, (axes,) = grid(1, columns=1, size=(6, 1.2 + 0.25 * min(len(seen), _MOST_NAMES)))
+    spans = 100 * np.abs(ends - right / total)
+    axes.barh(np.arange(len(seen)), 100 * right / total, xerr=spans, color=COLOURS[0])
+    names = [literal(sweep.classes[k]) for k in seen] if len(seen) <= _MOST_NAMES else []
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="accuracy (%), with 95% interval", xlim=(0, 102), ylim=(len(seen) - 0.5, -0.5))
+    return figure
+
+
 def confusion_grid(
     matrices: Mapping[str, Int[np.ndarray, "true guessed"]], classes: Sequence[str]
 ) -> Figure:
     """A panel for each titled matrix. Each row shows the shares of one true class."""
     short = [name if len(name) <= 27 else f"{name[:13]}…{name[-13:]}" for name in classes]
     names = [literal(name) for name in short] if len(classes) <= _MOST_NAMES else []
-    side, columns = min(1.7 + 0.13 * len(classes), 8), min(len(matrices), 4)
+    side, columns = min(1.7 + 0.18 * len(classes), 8), min(len(matrices), 4)
     figure, panels = grid(len(matrices), columns=columns, size=(side, side + 0.3), margin=(2, 1.2))
     for number, (axes, (title, counts)) in enumerate(zip(panels, matrices.items(), strict=True)):
         shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+        for row, column in np.argwhere(shares >= 0.5) if len(classes) <= _MOST_NUMBERED else ():
+            share = shares[row, column]
+            axes.text(
+                column, row, f"{share:.0f}", size=6, color="w" if share > 60 else "k", **_CENTRED
+            )
         axes.set_title(literal(title), size=9)
         across = names if number >= len(matrices) - columns else []
         down = names if number % columns == 0 else []
@@ -169,5 +221,5 @@ def save_sweep(sweep: Sweep, folder: PathLike, *, overwrite: bool = False) -> No
             refuse_existing(path)
     with write_text(table, overwrite=True) as out:
         write_csv(out, sweep.rows())
-    save_figure(accuracy_curves({"": sweep}), curves, overwrite=True)
+    save_figure(accuracy_figure(sweep), curves, overwrite=True)
     save_figure(confusion_matrices(sweep), matrices, overwrite=True)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from trisl_jax._host.batching import batched
 from trisl_jax._host.files import PathLike, to_json
 from trisl_jax.evaluation import diagnostics, plots
 from trisl_jax.evaluation.report import Section
@@ -15,14 +16,15 @@ from trisl_jax.training.journal import read_metrics
 
 MOST_EXAMPLES = 256
 """On an embedding map."""
+_CLASSES_A_FIGURE = 6
+_MOST_CLASSES = 48
 _NOT_SIMULATED = "Its `data`, `simulate` and `sweep` describe the simulator, which was not used."
 
 
 def of_sweep(sweep: Sweep, caveat: str = "") -> Iterator[Section]:
     count = sum(len(cell.truth) for cell in sweep.cells)
     text = f"The share of {count:,} examples whose closest class is right. {caveat}"
-    curves = plots.accuracy_curves({"": sweep}) if len(sweep.cells) > 1 else None
-    yield Section("Accuracy", text, curves, sweep.readable(most_classes=20))
+    yield Section("Accuracy", text, plots.accuracy_figure(sweep), sweep.readable(most_classes=20))
     yield Section("Confusion", caveat, plots.confusion_matrices(sweep))
     text = f"The expected calibration error is {sweep.calibration_error():.1%}. {caveat}"
     yield Section("Calibration", text, diagnostics.reliability(sweep))
@@ -55,7 +57,9 @@ class Reporter(NamedTuple):
         examples = examples or self.simulate(config, MOST_EXAMPLES // 2)
         by_class = {example.label: example for example in reversed(examples)}
         first = [by_class[name] for name in sorted(by_class)]
-        yield Section("Signals", f"One of each class. {source}", self.plot(first))
+        for number, some in enumerate(batched(first[:_MOST_CLASSES], _CLASSES_A_FIGURE)):
+            text = "" if number else f"One of each class. {source}"
+            yield Section("Signals" + ", continued" * bool(number), text, self.plot(some))
         if workdir and (lines := read_metrics(workdir)):
             yield Section("Learning curves", figure=diagnostics.learning_curves(lines))
         if sweep:
