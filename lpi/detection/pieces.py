@@ -261,6 +261,21 @@ def _belongs(
     )
 
 
+def _is_bridged(one: Box, other: Box, levels: np.ndarray) -> bool:
+    """Whether the power goes on between the two, as where a short hop has passed for a click."""
+    weaker, stronger = sorted((one.power, other.power))
+    gap = -one.overlap(other)
+    if not HOP <= gap < _CLICK_FRAMES * HOP or one.clearance(other) > 2 * _NEAR_HOP:
+        return False
+    first = round(min(one.stop, other.stop) / HOP)
+    between = levels[
+        first : first + round(gap / HOP) + 1, one.hull(other).outside(FRAME) < 1 / FRAME
+    ]
+    return (
+        stronger < _FAR_POWERS * weaker and (between - 1).sum(axis=1).min() > weaker / _FAR_POWERS
+    )
+
+
 def _joined(pieces: Sequence[Piece], levels: np.ndarray) -> list[list[Piece]]:
     signals = sorted(_chains(pieces), key=lambda own: -sum(piece.energy for piece in own))
     for _ in range(2):  # A signal that has grown may reach further pieces.
@@ -277,6 +292,10 @@ def _joined(pieces: Sequence[Piece], levels: np.ndarray) -> list[list[Piece]]:
                 (k for k in during if _belongs(merged[k][1], merged[k][0], signal, box, levels)),
                 None,
             )
+            if k is None:
+                k = next(
+                    (k for k, (own, _) in enumerate(merged) if _is_bridged(own, box, levels)), None
+                )
             if k is None:
                 merged.append((box, signal))
             else:

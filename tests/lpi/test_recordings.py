@@ -67,6 +67,12 @@ def test_a_neighbour_across_the_band_is_reported_once():
     assert [record["label"] for record in predict(x)] == ["LFM", "CW"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_short_steps_stay_one_pulse(seed):
+    x, truths = recordings.lone_pulses(np.random.default_rng(seed), 40, 10, ["Stepped"])
+    assert len(list(lpi.find_pulses(x, sample_rate_hz=1.0))) == len(truths)
+
+
 def test_a_tone_that_switches_on_hides_no_pulse():
     x = noise(40_000) + 5 * tone(-0.2, 40_000) * (np.arange(40_000) >= 15_000)
     for start in (3_000, 25_000):
