@@ -36,6 +36,7 @@ _RIVALS = {
 
 _PROPOSED = 0.004
 _MOST_PROPOSED = 5
+_FEWEST_SAMPLES = 4
 _SURE = 0.9
 _CHIRPS = ("LFM", "NLFM", "Stepped", *POLYPHASE, *POLYTIME)
 _CHIRP_LIKE = 0.1
@@ -96,6 +97,8 @@ def best_of(fits: Sequence[Fit]) -> Fit:
 
 
 def _guesses(record: Record, labels: set[str]) -> list[Guess]:
+    if record.width < _FEWEST_SAMPLES:
+        return []
     found = [g for search, own in _SEARCHES.items() if labels & set(own) for g in search(record)]
     for family in (POLYPHASE, POLYTIME):
         if names := [name for name in family if name in labels]:
@@ -103,7 +106,7 @@ def _guesses(record: Record, labels: set[str]) -> list[Guess]:
     return [
         guess
         for guess in found
-        if guess.shape.on(len(record.x)).stop - max(guess.shape.start, 0) > 3
+        if guess.shape.on(len(record.x)).stop - max(guess.shape.start, 0) >= _FEWEST_SAMPLES
     ]
 
 

@@ -177,3 +177,12 @@ def test_a_pulse_too_weak_to_fit_still_has_its_closest_class():
     records = lpi.predict(np.stack(pulses), sample_rate_hz=1.0)
     assert "CW" not in [record["closest"] for record in records]
     assert sum(record["closest"] == "T4" for record in records) >= 4
+
+
+@pytest.mark.parametrize("width", [1, 2, 4, 7])
+def test_every_class_can_be_tried_on_a_few_samples(width):
+    x = np.random.default_rng(width).normal(size=(200, 2)) @ [1, 1j]
+    x[90 : 90 + width] += 300
+    for label in ("NLFM", "MPSK", "FSK/LFM", "FSK/BPSK", "P1", "T3"):
+        (record,) = lpi.predict(x, sample_rate_hz=1.0, classes=[label])
+        assert record["width_s"] == pytest.approx(width, abs=1)
