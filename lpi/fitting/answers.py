@@ -15,6 +15,8 @@ class Examined(NamedTuple):
     prepared: Prepared
     fits: Sequence[Fit]
     choice: Choice
+    doubt: float
+    """The network's chance that it is of no class."""
 
     def measurements(self) -> Measurements:
         return measure(self.pulse, self.prepared, self.choice)
@@ -30,11 +32,12 @@ def examine(
         **proposals,
         **{label: chance / total for label, chance in own.items() if total < 0.999},
     }
-    fits = fit_classes(prepared.x, wanted) if prepared.x.any() else []
     doubt = max(1 - sum(proposals.values()), 0)
+    fits = fit_classes(prepared.x, wanted, doubt=doubt) if prepared.x.any() else []
     return Examined(
         pulse,
         prepared,
         fits,
         choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x)),
+        doubt,
     )

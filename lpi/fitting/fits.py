@@ -36,6 +36,7 @@ _RIVALS = {
 
 _PROPOSED = 0.004
 _MOST_PROPOSED = 5
+STRANGE = 0.9
 _FEWEST_SAMPLES = 4
 _SURE = 0.9
 _CHIRPS = ("LFM", "NLFM", "Stepped", *POLYPHASE, *POLYTIME)
@@ -142,10 +143,16 @@ def _fits(x: Samples, record: Record, labels: set[str], earlier: Sequence[Fit] =
     return [*found, *(fit for k in order[:2] for fit in _without_echoes(x, record, found[k]))]
 
 
-def fit_classes(x: Samples, proposals: Mapping[str, float]) -> list[Fit]:
-    """Fits of the likeliest classes; if none will do, of all; and of the best one's rivals."""
+def fit_classes(x: Samples, proposals: Mapping[str, float], *, doubt: float = 0.0) -> list[Fit]:
+    """Fits of the likeliest classes; if none will do, of all; and of the best one's rivals.
+
+    `doubt` is the network's chance of a stranger. It errs on long records, and seldom on others.
+    """
     record, likely = searched(x), sorted(proposals, key=lambda label: -proposals[label])
     tried = _with_kin({likely[0]})
+    if doubt > STRANGE and len(x) <= LONG_RECORD:
+        guesses = _guesses(record, _with_kin({*likely[:2], "LFM"}))
+        return [held_against(x, record.on, guess) for guess in guesses]
     fits = _fits(x, record, tried)
     if not (fits and best_of(fits).is_clean and proposals[likely[0]] > _SURE):
         more = {label for label in likely[:_MOST_PROPOSED] if proposals[label] > _PROPOSED}

@@ -8,7 +8,7 @@ from lpi.detection.extent import Samples
 from lpi.detection.faint import hints_at_a_pulse
 from lpi.fitting import spectra
 from lpi.fitting.answers import Examined
-from lpi.fitting.fits import Fit, best_of
+from lpi.fitting.fits import STRANGE, Fit, best_of
 from lpi.fitting.shapes import render
 from lpi.records import Pulse
 
@@ -21,6 +21,9 @@ _WEAK = 800.0
 _SHORT_PULSE = 25
 _SEEDS = 2
 _ROUNDS = 3
+_HOPELESS = 0.45
+_PROGRESS = 0.8
+"""Each round must leave no more than this share of a pulse's misfit."""
 _LEAST_EVIDENCE = 15.0
 _MOST_MISFIT = 0.05
 _SAME_EDGES = 0.15
@@ -86,14 +89,16 @@ def _parts(x: Samples, templates: list[Samples]) -> list[Samples]:
 
 
 def _pair(
-    whole: Pulse, template: Samples, examine: Callable[[Pulse], Examined]
+    whole: Pulse, template: Samples, examine: Callable[[Pulse], Examined | None]
 ) -> tuple[float, list[Examined]] | None:
     """Fits each in turn to what the other leaves. Gives the energy that is left, and the two."""
     x, templates, found = whole.iq, [template], list[Examined]()
+    misfits = []
     for _ in range(2 * _ROUNDS):
         own = examine(whole._replace(iq=x - _parts(x, templates)[-1]))
         if (
-            not own.fits
+            own is None
+            or not own.fits
             or (fit := own.choice.fit or best_of(own.fits)).evidence < _LEAST_EVIDENCE
             or fit.guess.cost > 2 * _DEAREST
         ):
@@ -104,7 +109,9 @@ def _pair(
         )
         if len(found) == 2 and all(map(_is_explained, found)):
             return spectra.energy(x - sum(_parts(x, templates))), found
-        if fit.residual.misfit > 0.45:
+        misfits.append(fit.residual.misfit + fit.arrived.echoed / 3)
+        is_stuck = len(misfits) > 2 and misfits[-1] > max(_PROGRESS * misfits[-3], _MOST_MISFIT)
+        if fit.residual.misfit > _HOPELESS or is_stuck:
             return None
     return None
 
@@ -142,9 +149,9 @@ def _unknown(own: Examined) -> Examined:
     return own._replace(choice=own.choice._replace(chances=chances, known=False))
 
 
-def separated(first: Examined, examine: Callable[[Pulse], Examined]) -> list[Examined]:
+def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> list[Examined]:
     """The two pulses of a record, the stronger first, if two explain it far better than one."""
-    if not first.fits or first.pulse.whole or not (seeds := _seeds(first)):
+    if not first.fits or first.pulse.whole or first.doubt > STRANGE or not (seeds := _seeds(first)):
         return [first]
     whole, best = _as_complex(first), best_of(first.fits)
     beyond = spectra.energy(whole.iq) - spectra.energy(first.prepared.x)

@@ -32,6 +32,8 @@ from trisl_jax.training.method import Source
 SHIPPED = Path(__file__).parents[1] / "shipped"
 CALIBRATION_PULSES = 4096
 
+_LIKELY_PART = 0.5
+"""What is left of a record is fitted only if the network gives its classes this chance."""
 _NOISE_ANSWERED = 0.003
 """The share of pure noise records that calibration lets pass for a pulse."""
 _MOST_DOUBT_WITH_A_LINE = 0.85
@@ -130,7 +132,14 @@ class Waveforms(NetworkRecogniser):
 
     def _separated(self, first: Examined, among: Sequence[str]) -> list[PulseRecord]:
         """A record for each pulse that lies in an example. A row of a batch keeps to one."""
-        pulses = separated(first, lambda pulse: self.examine([pulse], among)[0])
+
+        def part(pulse: Pulse) -> Examined | None:
+            (chances,), (known,) = self.run([pulse]).decisions()
+            proposals = dict(zip(self.classes, chances.tolist(), strict=True))
+            is_likely = chances.sum() > _LIKELY_PART
+            return examine(pulse, proposals, is_radar=known, among=among) if is_likely else None
+
+        pulses = separated(first, part)
         strongest, *others = records = pulse_records(self, self._settled(pulses), pulses)
         if first.pulse.is_row:
             return [{**strongest, "overlapping": others} if others else strongest]
