@@ -147,8 +147,8 @@ def wideband(workdir: Path) -> None:
 
 
 def _seconds(sort: Sorter, table: pd.DataFrame) -> float:
-    started = time.perf_counter()
-    sort(table)
+    capture, started = table.drop(columns=["emitter", "true_mode"]), time.perf_counter()
+    sort(capture)
     return time.perf_counter() - started
 
 

@@ -26,7 +26,7 @@ def polyphase(k: Float[Array, " n"], chips: ArrayLike) -> list[Float[Array, " n"
     m = jnp.round(jnp.sqrt(chips))
     j = jnp.floor((k + 0.5) / m) + 1
     i = k - (j - 1) * m + 1
-    half_turns: list[Array] = [
+    half_turns = [
         2 * (i - 1) * (j - 1) / m,
         -(m - 2 * j + 1) * ((j - 1) * m + i - 1) / m,
         -(2 * i - 1 - m) * (2 * j - 1 - m) / (2 * m),
@@ -42,13 +42,13 @@ def polytime(
     """T1 to T4 with so many phase states, at the times `u` from 0 to 1 through the code."""
     s = jnp.floor(u * segments)
     within = segments * u - s
-    half_turns: list[Array] = [
+    half_turns = [
         2 * s * within,
         (2 * s - segments + 1) * within,
         product * u**2,
         product * (u**2 - u),
     ]
-    return [2 * jnp.pi / states * jnp.floor(code * states / 2) for code in half_turns]
+    return [jnp.asarray(2 * jnp.pi / states) * jnp.floor(code * states / 2) for code in half_turns]
 
 
 def costas_arrays(order: int) -> Int[np.ndarray, "arrays order"]:

@@ -218,7 +218,7 @@ def _lies_within(meeting: _Meeting, fast: Group, slow: Group, amplitude_gap: flo
 def interleave(one: Group, other: Group) -> bool:
     """Whether the pulses of the smaller mostly lie singly among those of the larger."""
     small, large = sorted((one.rows, other.rows), key=len)
-    return np.count_nonzero(np.diff(large.searchsorted(small))) > 0.3 * len(small) + 1
+    return int(np.count_nonzero(np.diff(large.searchsorted(small)))) > 0.3 * len(small) + 1
 
 
 def _may_be_misread(capture: Capture, one: Group, other: Group) -> bool:

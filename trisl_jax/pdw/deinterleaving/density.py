@@ -48,6 +48,8 @@ def _knots(ordered: Values) -> Values:
 
 def valleys(ordered: Values) -> tuple[Float[np.ndarray, " valleys"], Float[np.ndarray, " valleys"]]:
     """Where the density is surely lower than on both sides, and by what factor."""
+    if ordered[-1] - ordered[0] < 2 * _LEAST_REACH:
+        return np.empty(0), np.empty(0)
     knots = _knots(ordered)
     counts, widths = _windows(ordered, knots)
     least = np.maximum(np.sqrt(counts) - _DOUBT, 0) ** 2 / widths

@@ -90,7 +90,7 @@ def quantiser_step(x: Values, *, from_zero: bool) -> float:
 def _scatters_about_steps(x: Values, step: float) -> bool:
     """Evenly spaced levels, finely measured, lie near a grid. A quantiser's readings lie on it."""
     distinct = np.unique(np.round(thinned(x), 7))
-    return len(distinct) > 4 * (1 + np.sum(np.diff(distinct) > step / 2))
+    return len(distinct) > 4 * (1 + int(np.sum(np.diff(distinct) > step / 2)))
 
 
 def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:

@@ -180,10 +180,10 @@ def sort_rows(pulses: Table, sort: Sorter) -> Int[np.ndarray, " rows"]:
 def stated_emitters(pulses: Table) -> Int[np.ndarray, " rows"] | None:
     """Each row's emitter by the table's own column, as a number, or −1. None if it has none."""
     names, sensors = pulses.ids["emitter"], pulses.ids["sensor"]
-    numbers = pd.MultiIndex.from_arrays([names, sensors]).factorize()[0]
-    return (
-        np.where((names == "") | (names == _SPURIOUS), -1, numbers) if (names != "").any() else None
-    )
+    if (is_blank := names == "").all():
+        return None
+    numbers = pd.factorize(pd.factorize(sensors)[0] * len(names) + pd.factorize(names)[0])[0]
+    return np.where(is_blank | (names == _SPURIOUS), -1, numbers)
 
 
 def _are_brief(pulses: Table, numbers: Int[np.ndarray, " rows"]) -> bool:
