@@ -46,14 +46,6 @@ def line_scores(x: Samples, noise: Float[np.ndarray, " _WINDOW"]) -> Float[np.nd
     return (lines - _CHIRP_TOLL * (_SWEEPS != 0)).max(axis=1) - _DRIFT
 
 
-def hints_at_a_pulse(x: Samples) -> bool:
-    """Whether what a fit leaves of a short record may hold another pulse."""
-    if len(x) < _WINDOW:
-        return False
-    noise = np.full(_WINDOW, np.mean(np.abs(x) ** 2) + 1e-30, np.float32)
-    return bool(best_spans(line_scores(x.astype(np.complex64), noise), _COST / 2))
-
-
 def confirmed(
     x: Samples, floor: Floor, scores: Float[np.ndarray, " frames"], taken: Sequence[Span]
 ) -> list[Span]:

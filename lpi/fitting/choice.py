@@ -45,6 +45,8 @@ _TOLERATED = (0.008, 0.025, 0.05, 0.08, 0.13)
 _PATCHWORK_COST = 80.0
 _PATCHWORK_TOLERANCE = 0.4
 """Many short hops, or chips of any phase, can follow almost any signal, so they must do better."""
+_LONG_CODE_COST = 120.0
+_KEYED = 0.25
 _STRANGER = 0.8
 _DEEP_SNR = 0.7
 _DEEPEST_SNR = 0.2
@@ -59,6 +61,8 @@ _RULED_OUT = -5.0
 _UNCHECKED = 0.85
 """The most confidence in a class that no fit bears out."""
 _POOR_EVIDENCE = 0.15
+_SLIGHT_EVIDENCE = 20.0
+"""A fit with more misfit than that, or fewer nats than these, bears nothing out."""
 _LEAST_BELIEF = 1e-6
 """With none at all, the chances would no longer tell which class is closest."""
 
@@ -86,6 +90,11 @@ def _fading(fit: Fit, samples: int) -> float:
     snr, signal = max(fit.residual.snr, 1e-3), fit.residual.signal + fit.residual.missed
     chance = ((1 + 4 * snr + 2 * snr**2) / samples) ** 0.5 / snr**2
     return float(np.clip(1 - fit.residual.steady / (signal + 1e-30) - chance, 0, 1))
+
+
+def _is_keyed_on_and_off(fit: Fit, fading: float) -> bool:
+    """A long free code can follow a message in the amplitude, which fades with no echo to blame."""
+    return fit.guess.cost > _LONG_CODE_COST and fading > max(_KEYED, 1.5 * fit.arrived.echoed)
 
 
 def _tolerated(fit: Fit, best: Fit, proposal: float, *, doubt: float, fading: float) -> float:
@@ -146,7 +155,7 @@ def choose(
     proposal = min(proposals[label] + weights.least_proposal, 1)
     misfit = judged.residual.misfit
     is_explained = misfit <= _tolerated(judged, best, proposal, doubt=doubt, fading=fading)
-    is_stranger = (
+    is_stranger = _is_keyed_on_and_off(judged, fading) or (
         doubt > _STRANGER
         and (fading > _FADED or judged.arrived.echoed > _ECHOED)
         and samples <= 2 * LONG_RECORD
@@ -158,7 +167,7 @@ def choose(
     known = is_explained and is_among and (is_radar or is_proven) and not is_stranger
     if not known:
         belief = min(1 - doubt, max(1 - 2 * misfit, 0), 0.5 if not is_among else 1)
-    elif misfit > _POOR_EVIDENCE:
+    elif misfit > _POOR_EVIDENCE or judged.evidence < _SLIGHT_EVIDENCE:
         belief = min(1 - doubt, _UNCHECKED)
     else:
         belief = 1.0 if is_proven else 1 - doubt

@@ -1,11 +1,11 @@
 """Two pulses on top of each other: fit the stronger, subtract it, and look in what is left."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from lpi.detection.extent import Samples
-from lpi.detection.faint import hints_at_a_pulse
 from lpi.fitting import spectra
 from lpi.fitting.answers import Examined
 from lpi.fitting.fits import STRANGE, Fit, best_of
@@ -16,7 +16,7 @@ _SHARES = (0.2, 0.9)
 """Of the signal's energy, what the stronger of two pulses may hold."""
 _DEAREST = 110.0
 """In nats. A shape that costs more is a patchwork of both pulses."""
-_WEAK = 800.0
+_WEAK = 600.0
 """With less energy over the noise, a second pulse need not show as misfit."""
 _SHORT_PULSE = 25
 _SEEDS = 2
@@ -25,21 +25,36 @@ _HOPELESS = 0.45
 _PROGRESS = 0.8
 """Each round must leave no more than this share of a pulse's misfit."""
 _LEAST_EVIDENCE = 15.0
+_NOISE_DOUBT = 0.03
+"""The network is hardly ever surer than this that noise is a pulse."""
+_NETWORK_WEIGHT = 3.0
+_FAINT = 50.0
+"""A pulse with less evidence may be fitted only in part."""
+_SETTLED = 2.0
+"""A round that gains fewer nats is the last."""
 _MOST_MISFIT = 0.05
+_MOST_WEAK_MISFIT = 0.2
 _SAME_EDGES = 0.15
 _CLICK_WIDTH = 0.1
 _CLICK_DB = 5.0
+
+
+def _is_weak(fit: Fit) -> bool:
+    return fit.residual.signal + fit.residual.missed < _WEAK * fit.residual.density
+
+
+def _vouched(own: Examined) -> float:
+    """The nats that the network adds to a fit's evidence. Deep in noise it sees what fits miss."""
+    return _NETWORK_WEIGHT * max(float(np.log(_NOISE_DOUBT / (own.doubt + 1e-6))), 0)
 
 
 def _direct_energy(fit: Fit) -> float:
     return fit.residual.signal * (1 - fit.arrived.echoed)
 
 
-def _has_more(x: Samples, best: Fit, *, is_weak: bool) -> bool:
-    """Whether a fit leaves a faint pulse, or a short one that is not much weaker than its own."""
+def _has_more(x: Samples, best: Fit) -> bool:
+    """Whether a fit leaves a short pulse that is not much weaker than its own."""
     rest = x - best.arrived.model - best.arrived.offset
-    if is_weak:
-        return hints_at_a_pulse(rest)
     levels = spectra.smoothed(spectra.power(rest), _SHORT_PULSE)
     return bool(
         levels.max() > max(0.3 * spectra.power(best.arrived.model).max(), 6 * np.median(levels))
@@ -60,7 +75,7 @@ def _seeds(first: Examined) -> list[Fit]:
     is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (
         not simple or _direct_energy(simple[0]) > _SHARES[1] * total or is_echoed
     )
-    if is_whole and not _has_more(first.prepared.x, best, is_weak=total < _WEAK * density):
+    if is_whole and not _is_weak(best) and not _has_more(first.prepared.x, best):
         return []
     by_label = {
         fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total
@@ -88,41 +103,54 @@ def _parts(x: Samples, templates: list[Samples]) -> list[Samples]:
     return [gain * template for gain, template in zip(gains, templates, strict=True)]
 
 
+class _Pair(NamedTuple):
+    pulses: list[Examined]
+    fits: list[Fit]
+    left: float
+    """The energy that the two do not explain."""
+
+    def length(self, samples: int) -> float:
+        """The nats that it takes to state the record as these two and noise."""
+        return samples * float(np.log(self.left + 1e-30)) + sum(f.guess.cost for f in self.fits)
+
+
+def _flaw(fit: Fit) -> float:
+    return fit.residual.misfit + fit.arrived.echoed / 3
+
+
 def _pair(
     whole: Pulse, template: Samples, examine: Callable[[Pulse], Examined | None]
-) -> tuple[float, list[Examined]] | None:
-    """Fits each in turn to what the other leaves. Gives the energy that is left, and the two."""
-    x, templates, found = whole.iq, [template], list[Examined]()
-    misfits = []
+) -> _Pair | None:
+    """Fits each in turn to what the other leaves, for as long as the two get better."""
+    x, templates, found, fits = whole.iq, [template], list[Examined](), list[Fit]()
+    best: _Pair | None = None
     for _ in range(2 * _ROUNDS):
         own = examine(whole._replace(iq=x - _parts(x, templates)[-1]))
-        if (
-            own is None
-            or not own.fits
-            or (fit := own.choice.fit or best_of(own.fits)).evidence < _LEAST_EVIDENCE
-            or fit.guess.cost > 2 * _DEAREST
-        ):
-            return None
-        templates, found = (
-            [templates[-1], _template(own, fit, own.prepared.cut.start, len(x))],
-            [*found[-1:], own],
-        )
+        if own is None or not own.fits:
+            break
+        fit = own.choice.fit or best_of(own.fits)
+        if fit.evidence + _vouched(own) < _LEAST_EVIDENCE or fit.guess.cost > 2 * _DEAREST:
+            break
+        templates = [templates[-1], _template(own, fit, own.prepared.cut.start, len(x))]
+        found, fits = [*found[-1:], own], [*fits, fit]
         if len(found) == 2 and all(map(_is_explained, found)):
-            return spectra.energy(x - sum(_parts(x, templates))), found
-        misfits.append(fit.residual.misfit + fit.arrived.echoed / 3)
-        is_stuck = len(misfits) > 2 and misfits[-1] > max(_PROGRESS * misfits[-3], _MOST_MISFIT)
-        if fit.residual.misfit > _HOPELESS or is_stuck:
-            return None
-    return None
+            pair = _Pair(found, fits[-2:], spectra.energy(x - sum(_parts(x, templates))))
+            if best and pair.length(len(x)) > best.length(len(x)) - _SETTLED:
+                break
+            best = pair
+        elif best or fit.residual.misfit > _HOPELESS or _is_stuck(fits):
+            break
+    return best
+
+
+def _is_stuck(fits: list[Fit]) -> bool:
+    return len(fits) > 2 and _flaw(fits[-1]) > max(_PROGRESS * _flaw(fits[-3]), _MOST_MISFIT)
 
 
 def _is_explained(own: Examined) -> bool:
-    fit = own.choice.fit
-    return (
-        own.choice.known
-        and fit is not None
-        and fit.residual.misfit + fit.arrived.echoed / 3 < _MOST_MISFIT
-    )
+    if not own.choice.known or (fit := own.choice.fit) is None:
+        return False
+    return _flaw(fit) < (_MOST_WEAK_MISFIT if _is_weak(fit) else _MOST_MISFIT)
 
 
 def _are_apart(pair: list[Examined]) -> bool:
@@ -154,21 +182,22 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
     if not first.fits or first.pulse.whole or first.doubt > STRANGE or not (seeds := _seeds(first)):
         return [first]
     whole, best = _as_complex(first), best_of(first.fits)
-    beyond = spectra.energy(whole.iq) - spectra.energy(first.prepared.x)
-    for seed in seeds:
-        if (found := _pair(whole, _template(first, seed, 0, len(whole.iq)), examine)) is None:
-            continue
-        left, pair = found
-        if _has_click(pair):
-            continue
-        gain = (best.residual.energy + beyond - left) * len(whole.iq) / left
-        fits = [own.choice.fit for own in pair if own.choice.fit]
-        if gain + best.cost - sum(fit.cost for fit in fits) > _LEAST_EVIDENCE:
-            if not _are_apart(pair):
-                return [_unknown(first)] if _is_flawed(first) else [first]
-            levels = [
-                fit.residual.signal / spectra.energy(own.prepared.x)
-                for fit, own in zip(fits, pair, strict=True)
-            ]
-            return pair if levels[0] >= levels[1] else pair[::-1]
-    return [first]
+    samples, beyond = len(whole.iq), spectra.energy(whole.iq) - spectra.energy(first.prepared.x)
+
+    def is_better(pair: _Pair) -> bool:
+        gain = (best.residual.energy + beyond - pair.left) * samples / pair.left
+        gain += min(map(_vouched, pair.pulses)) * (min(f.evidence for f in pair.fits) < _FAINT)
+        return gain + best.cost - sum(fit.cost for fit in pair.fits) > _LEAST_EVIDENCE
+
+    tries = (_pair(whole, _template(first, seed, 0, samples), examine) for seed in seeds)
+    pairs = [pair for pair in tries if pair and not _has_click(pair.pulses) and is_better(pair)]
+    if not pairs:
+        return [first]
+    pulses, fits, _ = min(pairs, key=lambda pair: pair.length(samples))
+    if not _are_apart(pulses):
+        return [_unknown(first)] if _is_flawed(first) else [first]
+    levels = [
+        fit.residual.signal / spectra.energy(own.prepared.x)
+        for fit, own in zip(fits, pulses, strict=True)
+    ]
+    return pulses if levels[0] >= levels[1] else pulses[::-1]

@@ -28,6 +28,7 @@ _TURN = 0.12
 _NATS_PER_BEND = 3.0
 _RIDGE_FRAMES = 96
 _SHORTEST_SWEEP = 16
+_MANY_PERIODS = 16
 _BLUNT = 100
 """With a smaller time-bandwidth product, a sweep's line runs on well past its ends."""
 _ALL = 0.9
@@ -45,7 +46,8 @@ def _cost(shape: Shape) -> float:
     """About half a log for each continuous parameter, and the log of each grid's size."""
     resolved = np.log(max(shape.width, 2))
     extra = 4.0 * bool(shape.repeats) + _NATS_PER_BEND * len(shape.bend)
-    extra += RESTART_COST * len(shape.restarts)
+    # Over many periods the phase wanders, and each tells much of the next.
+    extra += RESTART_COST * min(len(shape.restarts), _MANY_PERIODS + len(shape.restarts) / 3)
     return resolved + 5 + (resolved - 1) * bool(shape.rate) + extra
 
 
@@ -119,9 +121,22 @@ def _repeated(x: Samples, sweep: Shape, period: float, *, triangle: bool) -> Sha
     if triangle:
         shape = _with_apex(x, shape)
     shape = with_edges(x, with_restarts(x, with_slip(x, shape)))
+    if len(shape.restarts) > _MANY_PERIODS and not triangle:
+        shape = _with_reset(x, shape)
     shape = polish(x, shape, reach=max(length / 50, 0.5))
     shape = with_edges(x, polish(x, with_restarts(x, shape)))
     return _sent_once(x, shape) if triangle else shape
+
+
+def _with_reset(x: Samples, shape: Shape) -> Shape:
+    """Slides the periods along their line. All of them show the reset better than one did."""
+    trials = [
+        with_restarts(
+            x, shape._replace(origin=shape.origin + late, carrier=shape.carrier + shape.rate * late)
+        )
+        for late in shape.period * np.linspace(-0.1, 0.1, 11)
+    ]
+    return max(trials, key=lambda own: explained(x, render(own, len(x))))
 
 
 def _sent_once(x: Samples, shape: Shape) -> Shape:

@@ -186,3 +186,9 @@ def test_every_class_can_be_tried_on_a_few_samples(width):
     for label in ("NLFM", "MPSK", "FSK/LFM", "FSK/BPSK", "P1", "T3"):
         (record,) = lpi.predict(x, sample_rate_hz=1.0, classes=[label])
         assert record["width_s"] == pytest.approx(width, abs=1)
+
+
+def test_a_fit_with_slight_evidence_leaves_no_certainty():
+    proposals = dict.fromkeys(CLASSES, 1e-9) | {"LFM": 1.0}
+    pulse = Pulse(noisy(chirp(), -17.0).astype(np.complex64), 1.0)
+    assert examine(pulse, proposals, is_radar=True, among=CLASSES).choice.chances["LFM"] < 0.9
