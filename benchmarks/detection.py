@@ -74,7 +74,7 @@ def lone(workdir: Path) -> None:
 def split(workdir: Path) -> None:
     """Lone pulses of every class, at −5 to 30 dB, that give more than one record."""
     counts = []
-    for k, snr_db in enumerate((-5, 0, 5, 10, 20, 30)):
+    for k, snr_db in enumerate(2 * (-5, 0, 5, 10, 20, 30)):
         x, truths = recordings.lone_pulses(_random(3, k), 132, snr_db, signals.EVERY)
         records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
         slots = [int(record["start_s"] // 10_000) for record in records]
@@ -83,10 +83,10 @@ def split(workdir: Path) -> None:
 
 
 def scenes(workdir: Path) -> None:
-    """Wideband scenes. Reduced: 60 scenes of 1 ms, for more emitters at the cost of 6 of 10 ms."""
+    """Wideband scenes."""
     found, named, real = [], [], []
-    for k in range(60):
-        x, truths = recordings.wideband_scene(_random(4, k), recordings.SCENE_SAMPLES // 10)
+    for k in range(12):
+        x, truths = recordings.wideband_scene(_random(4, k))
         records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
         places = recordings.matches(truths, records)
         found += [place is not None for place in places]

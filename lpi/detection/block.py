@@ -33,6 +33,10 @@ _EXCESS_WEIGHT = 0.5
 _PULSE_COST = 4.0
 _STRONG = 90.0
 """A signal with this much power over the noise in a bin is told from its neighbours."""
+_NO_POWER = 0.02
+"""Beside a steady band, what adds less than this to the noise is only that band's ripple."""
+_ALIKE = 1.3
+"""The most by which the powers of a pulse and of one of its hops differ."""
 _EDGE_BINS = 3 / pieces.FRAME
 _HIDDEN = 1e3
 """The shadow of a weak pulse, whose band is not known."""
@@ -172,8 +176,18 @@ def _margin(box: Box, floor: Floor) -> float:
     return 1.0 if is_strong else box.high - box.low + _EDGE_BINS
 
 
+def _is_seen_again(one: Box, other: Box) -> bool:
+    """Whether the two cover much the same, or one is only a hop of the other, of its power."""
+    part, whole = sorted((one, other), key=lambda box: box.duration)
+    is_hop = (
+        whole.clearance(part) < 0.8 * (part.low - part.high) and part.power < _ALIKE * whole.power
+    )
+    covered = part if is_hop and whole.power < _ALIKE * part.power else whole
+    return whole.overlap(part) > 0.7 * covered.duration and whole.clearance(part) < 0
+
+
 def _distinct(found: Sequence[Box], *, is_short: bool) -> list[Box]:
-    """In time order. Two that cover much the same time and band are one.
+    """In time order, and each signal once.
 
     A short recording shows too little of its noise to tell a pulse from another's sidelobes, so
     there all that overlap are one, for the fit to part.
@@ -183,11 +197,7 @@ def _distinct(found: Sequence[Box], *, is_short: bool) -> list[Box]:
         last = kept[-1] if kept else None
         if last and is_short and last.overlap(box) > 0:
             kept[-1] = Box(last.start, max(last.stop, box.stop), power=last.power)
-        elif (
-            last
-            and last.overlap(box) > 0.7 * max(last.duration, box.duration)
-            and last.clearance(box) < 0
-        ):
+        elif last and _is_seen_again(last, box):
             kept[-1] = last.hull(box)
         else:
             kept.append(box)
@@ -216,6 +226,7 @@ def detect(x: Samples) -> Found:
         for box in found
         for part in _trimmed(x, box, boxes.room(box, others, margin=_margin(box, floor)), floor)
         if not any(leftovers.is_left_over(_with_band(part, floor), own, received) for own in long)
+        and not (bands and part.power < _NO_POWER * floor.noise(part.start, part.stop, 1)[0])
     ]
     pulses = _distinct(pulses, is_short=len(x) < steady.SHORTEST)
     return Found(x, pulses, leftovers.without_sidelobes(long), floor.smooth)

@@ -50,6 +50,7 @@ _SIDELOBE = 3.0
 _STRONGEST_LINE = 1 / 6
 _FAINT_SPREAD = 1 / 30
 _FAINT_LINE = 1 / 50
+_FAINT_CLICK = 1 / 300
 
 
 class Piece(NamedTuple):
@@ -216,10 +217,11 @@ def is_side_line(whole: Box, part: Box) -> bool:
 
 
 def _is_sidelobe(whole: Box, part: Box) -> bool:
-    """Or whether it is far weaker, and either spread out or switched with the whole."""
+    """Or whether it is far weaker, and spread out, switched with the whole or a mere click."""
     is_diffuse = part.high - part.low > 1.2 * (whole.high - whole.low)
     shares_edge = min(abs(whole.start - part.start), abs(whole.stop - part.stop)) < 3 * HOP
-    most = _FAINT_SPREAD if is_diffuse else _FAINT_LINE if shares_edge else 0
+    most = _FAINT_CLICK if part.duration < 3 * HOP else 0
+    most = _FAINT_SPREAD if is_diffuse else _FAINT_LINE if shares_edge else most
     is_faint = part.power < most * whole.power and part.duration - whole.overlap(part) < 4 * HOP
     return is_faint or is_side_line(whole, part)
 

@@ -32,6 +32,8 @@ _WEAKEST_CARRIER = 0.06
 """A weaker tone is taken out too, but as a spur of the receiver, and is not reported."""
 _NARROW = 0.012
 """Half the band in which a line that is no tone is sought as a modulated carrier."""
+_EMPTY = 0.4
+"""Of its usual power, a band that a signal has left holds less than this."""
 _GROUP = 256
 _TRACKED_GROUPS = 17
 _TESTED_SAMPLES = 2**17
@@ -226,9 +228,19 @@ def _lasting_bands(lasting: np.ndarray, frames: int) -> list[Box]:
     return found
 
 
+def _bins(box: Box) -> slice:
+    return slice(max(round((box.low + 0.5) * FRAME), 0), round((box.high + 0.5) * FRAME))
+
+
+def _is_left_at_times(spectra: np.ndarray, box: Box) -> bool:
+    """Whether the band is only a part of a slow sweep's, so that some frames find it empty."""
+    held = spectra[:, _bins(box)].sum(axis=1)
+    return bool(np.quantile(held, 0.01) < _EMPTY * np.median(held))
+
+
 def _is_one_line(lasting: np.ndarray, mean: np.ndarray, box: Box) -> bool:
     """Whether most of what a band always holds above the noise is a tone."""
-    inside = slice(max(round((box.low + 0.5) * FRAME), 0), round((box.high + 0.5) * FRAME))
+    inside = _bins(box)
     line = np.convolve(lasting[inside] - np.median(lasting[inside]), np.ones(_TONE_BINS)).max()
     return bool(
         line > 0.6 * np.sum(np.maximum(lasting[inside] - np.median(lasting), 0))
@@ -259,7 +271,7 @@ def take_out(x: Samples) -> Steady:
         scipy.ndimage.uniform_filter1d(spectra, _COARSE_BINS, axis=1, mode="wrap"), axis=0
     )
     for box in (*_lasting_bands(coarse, len(spectra)), *_lasting_bands(lasting, len(spectra))):
-        if _is_one_line(lasting, spectra.mean(axis=0), box):
+        if _is_one_line(lasting, spectra.mean(axis=0), box) or _is_left_at_times(spectra, box):
             continue
         if all(box.clearance(other) > 0 for other in bands) and (power := _constant_power(x, box)):
             bands.append(box._replace(stop=len(x), power=power))

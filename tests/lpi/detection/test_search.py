@@ -211,3 +211,10 @@ def test_any_recording_gives_ordered_pulses_inside_it(length, bursts, noise_leve
     for start, pulse in zip(starts, pulses, strict=True):
         assert MIN_SAMPLES <= len(pulse.iq) <= (length - start) / pulse.decimation
         assert np.isfinite(pulse.iq).all()
+
+
+def test_a_slow_sweep_that_lingers_in_a_band_is_one_report():
+    law = 1 - abs(2 * (np.arange(820_000) / 257_000 % 1) - 1)
+    x = noise(len(law)) + sweep(0.148 + 0.115 * law, 0)
+    (pulse,) = search.find_pulses(x, sample_rate_hz=1.0)
+    assert (pulse.whole.sweep.period, pulse.whole.sweep.band) == pytest.approx((257e3, 0.115), 0.01)
