@@ -89,8 +89,8 @@ def peer(workdir: Path) -> None:
 
 
 def kinds(workdir: Path) -> None:
-    """Found emitters of 256 pulses or more with all three kinds right, and with a wrong one."""
-    model, right, wrong = pdw.load(), [], []
+    """Found emitters of 256 pulses or more with all three kinds closest, given, or one wrong."""
+    model, closest, right, wrong = pdw.load(), [], [], []
     for table in _scenes(2):
         truth = table["emitter"].to_numpy()
         f1 = scores.f1_table(truth, pdw.deinterleave(table))
@@ -99,11 +99,12 @@ def kinds(workdir: Path) -> None:
             if own.max() >= scores.FOUND_F1 and (rows := truth == own.argmax()).sum() >= 256:
                 true = table["true_mode"][rows].iloc[0].split("/")
                 labels = [record[name]["label"] for name in PARAMETERS]
+                closest.append([record[name]["closest"] for name in PARAMETERS] == true)
                 right.append(labels == true)
                 wrong.append(
                     any(a not in (b, "unknown") for a, b in zip(labels, true, strict=True))
                 )
-    row(share(np.array(right)), share(np.array(wrong)), len(right))
+    row(*(share(np.array(hits)) for hits in (closest, right, wrong)), len(right))
 
 
 def lone(workdir: Path) -> None:

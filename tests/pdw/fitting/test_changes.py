@@ -61,3 +61,10 @@ def test_a_segment_that_is_unknown_still_has_its_closest_mode(predict, received)
     modes = {"mine": (kind, "constant", "constant")}
     (segment,) = predict(table, timeline=True, modes=modes)["segments"]
     assert (segment["label"], segment["closest"], segment["mode"]) == ("unknown", "mine", None)
+
+
+def test_a_fade_at_the_end_is_no_change_of_hopping(predict, received):
+    rng, levels = np.random.default_rng(2), [2987, 2996, 3000, 3017, 3029, 3036, 3049, 3061]
+    table = received(rng.uniform(103, 145, 800), rng.choice(levels, 800), sent=800, error=0.006)
+    record = predict(table[(table.index < 600) | (rng.random(800) < 0.45)])
+    assert record["rf"]["levels"] == pytest.approx(levels, abs=1)

@@ -29,6 +29,8 @@ _STEP = 5.0
 """In deviations. The halves of a steady drift lie 3.5 apart."""
 _SHIFT = 0.4
 """In deviations, the least move of a jitter that is a change."""
+_PULSES_A_LEVEL = 16
+_SAME_WIDTH = 0.2
 _FEW_LEFT_OUT = 0.03
 """The share of the sieve's pulses that a description of every mode may leave unexplained."""
 
@@ -97,6 +99,19 @@ def _is_part_of(part: Parameter, whole: Parameter, same: float) -> bool:
     return is_brief and is_among and len(own["levels"]) < len(other["levels"])
 
 
+def _is_glimpse_of(part: Parameter, whole: Parameter, same: float) -> bool:
+    """Whether a few pulses, too few to show every level, may be those of another fit's hopping."""
+    own, levels = part.numbers(), whole.numbers().get("levels", ())
+    if whole.fit.kind != "hopping" or len(part.rows) >= _PULSES_A_LEVEL * len(levels):
+        return False
+    error = np.std(levels) / np.sqrt(len(part.rows))
+    if part.fit.kind == "jitter":
+        is_within = abs(own["jitter_width"] / np.ptp(levels) - 1) < _SAME_WIDTH
+    elif is_within := part.fit.kind == "hopping":
+        is_within = np.abs(own["levels"][:, None] - levels).min(axis=1).max() <= same
+    return is_within and abs(own["mean"] - whole.numbers()["mean"]) < 3 * error
+
+
 def _values_differ(name: str, a: Parameter, b: Parameter) -> bool:
     first, second = a.numbers(), b.numbers()
     deviations = np.array([a.fit.deviation * a.scale, b.fit.deviation * b.scale])
@@ -104,8 +119,13 @@ def _values_differ(name: str, a: Parameter, b: Parameter) -> bool:
     if {a.fit.kind, b.fit.kind} <= {"constant", "jitter"}:
         is_wider = deviations.max() > 1.4 * deviations.min()
         return (is_wider and "jitter" in (a.fit.kind, b.fit.kind)) or _has_moved(name, a, b)
-    if _is_part_of(a, b, same) or _is_part_of(b, a, same):
-        return False
+    for part, whole in ((a, b), (b, a)):
+        if _is_part_of(part, whole, same) or _is_glimpse_of(part, whole, same + deviations.min()):
+            return False
+    if a.fit.kind == b.fit.kind == "hopping" and len(first["levels"]) != len(second["levels"]):
+        # Levels that lie within the noise of each other may be counted as one.
+        apart = np.abs(first["levels"][:, None] - second["levels"])
+        return max(apart.min(axis=0).max(), apart.min(axis=1).max()) > same + 2 * deviations.max()
     if a.fit.kind != b.fit.kind or len(first.get("levels", ())) != len(second.get("levels", ())):
         return True
     if a.fit.order and b.fit.order and a.fit.order != b.fit.order:
