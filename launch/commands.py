@@ -17,12 +17,12 @@ from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.models import storage
 from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.training.examples import Sample
+from trisl_jax.training.settings import SCENES
 from trisl_jax.training.workdir import Claim
 
 from . import output, runtime, tracks
 from .arguments import Call
 
-_SCENES = "scenes"
 _SIGNALS = tuple(
     f"data.{key}" for key in ("modes", "fixed", "emitter_seed", "scene", "classes", "channel")
 )
@@ -65,7 +65,7 @@ def simulate(call: Call) -> None:
     data = [f"data.{key}" for key in config.data if key not in ("labelled", "unlabelled")]
     _only(call, ("seed", "simulate", *data), "on `simulate`")
     refuse_existing(call.flags.output)
-    if config.recipe == _SCENES:
+    if config.recipe == SCENES:
         return _emitters().simulate(config, call.flags.output)
     examples = tracks.api(call.track).simulate(config)
     tracks.track(call.track).write(call.flags.output, examples)
@@ -114,7 +114,7 @@ def _swept_emitters(call: Call) -> bool:
     flags, reading = call.flags, tracks.reading_options(call)
     if call.track != "pdw" or flags.model or flags.encoder:
         return False
-    if flags.config and (config := _config(call)).recipe != _SCENES:
+    if flags.config and (config := _config(call)).recipe != SCENES:
         return False
     if flags.data:
         from trisl_jax.pdw.emitters import states_only_emitters

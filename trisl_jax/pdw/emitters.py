@@ -21,12 +21,11 @@ from trisl_jax.pdw.io.readers import ByRole
 from trisl_jax.pdw.records import PulseTrain
 from trisl_jax.pdw.simulation.scenes import simulate_scene
 from trisl_jax.training import settings
+from trisl_jax.training.settings import SCENES
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SCENES = "scenes"
-"""The recipe that describes scenes, and trains nothing."""
 _OPTIONAL = ("rf", "pw", "aoa", "amplitude")
 
 
@@ -45,7 +44,7 @@ def _of_table(frame: "pd.DataFrame", options: Options, source: str) -> list[Sort
 
     pulses = tables.parse(frame, options)
     found, order = tables.sort_rows(pulses, sort_pulses), tables.arrivals(pulses)[0]
-    return [Sorted(frame, found, tables.stated_emitters(pulses), order)]
+    return [Sorted(tables.with_index(frame), found, tables.stated_emitters(pulses), order)]
 
 
 def _of_train(train: PulseTrain) -> Rows:

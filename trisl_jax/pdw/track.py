@@ -11,7 +11,6 @@ from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import Condition, Simulator, simulate_chunks
 from trisl_jax.pdw.deinterleaving.windows import sort_pulses
-from trisl_jax.pdw.emitters import SCENES
 from trisl_jax.pdw.io import readers, writers
 from trisl_jax.pdw.io.readers import ByRole
 from trisl_jax.pdw.models.default import SievedClassifier
@@ -22,6 +21,7 @@ from trisl_jax.pdw.records import PulseTrain, TrainRecord
 from trisl_jax.pdw.simulation.benchmark import Modes
 from trisl_jax.track import Model, Track
 from trisl_jax.training.labels import balanced_names
+from trisl_jax.training.settings import SCENES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

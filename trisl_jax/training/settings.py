@@ -11,6 +11,9 @@ from flax.traverse_util import flatten_dict
 from trisl_jax.errors import UserError
 from trisl_jax.training.own_code import is_library
 
+SCENES = "scenes"
+"""The recipe that describes scenes of emitters, and trains nothing."""
+
 _Rule = tuple[Callable[[Any], Any], str]
 _COUNT: _Rule = (lambda v: isinstance(v, int | np.integer) and v >= 1, "a whole number from 1 up")
 _WHOLE: _Rule = (

@@ -76,11 +76,16 @@ def _padding(times: np.ndarray, measures: Float[np.ndarray, "rows 2"]) -> Bool[n
     return closing & (closing.sum() > 1 and is_read.any())
 
 
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index that has a name of its own, such as the arrival time, becomes a column."""
+    is_data = any(name not in (None, "line", "row", *frame.columns) for name in frame.index.names)
+    return frame.reset_index() if is_data else frame
+
+
 def parse(frame: pd.DataFrame, options: Options) -> Table:
     if frame.empty:
         raise NoPulsesError("it holds no pulses. Check the export, or leave it out.")
-    if any(name not in (None, "line", "row", *frame.columns) for name in frame.index.names):
-        frame = frame.reset_index()
+    frame = with_index(frame)
     headers = [header if isinstance(header, str) else "" for header in frame.columns]
     if not any(headers) and not options.columns.keys() & {"toa", "pri"}:
         first_row = ", ".join(str(cell)[:30] for cell in frame.iloc[0, :12])

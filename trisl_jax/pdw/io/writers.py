@@ -51,8 +51,6 @@ def check_table_path(path: PathLike) -> None:
 
 def with_emitters(table: "pd.DataFrame", numbers: np.ndarray) -> "pd.DataFrame":
     """The table with an emitter column last. Any that it had stays, under another name."""
-    if any(name not in (None, "line", "row", *table.columns) for name in table.index.names):
-        table = table.reset_index()
     names = [f"given_{name}" if role_of(str(name)) == "emitter" else name for name in table.columns]
     return table.set_axis(names, axis=1).assign(emitter=numbers)
 
