@@ -23,7 +23,6 @@ from trisl_jax.pdw.simulation import patterns
 from trisl_jax.pdw.simulation.benchmark import BENCHMARK, kind_table
 
 SIX = configs.load("pdw").data.modes.to_dict()
-PRI_MODES = {kind: (kind, "constant", "constant") for kind in pdw.KINDS}
 
 
 def _only(pulses: int, per_class: int, *together: tuple[float, float]) -> dict:
@@ -65,6 +64,10 @@ def default(workdir: Path) -> None:
     ]
     print("4,000 pulses")
     _print_means([pdw.sweep(model) for model in models])
+    print("4,000 pulses, the network alone")
+    plan = _only(4000, 50, (0.5, 0), (0, 0.5))
+    alone = [model.replace(gate=None, profiles=None) for model in models]
+    _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in alone])
     print("256 pulses")
     plan = _only(256, 200, (0, 0), (0.5, 0), (0, 0.5), (0.7, 0.5))
     _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in models])
@@ -84,22 +87,6 @@ def twenty_labels(workdir: Path) -> None:
         "kept, rejected",
         _rejection(model, 0),
     )
-
-
-def few_labels(workdir: Path) -> None:
-    """PRI modes from five labels a class, with and without 300 unlabelled; three seeds."""
-    shared = {"data.modes": PRI_MODES, "data.labelled": 5} | _only(
-        256, 300, (0, 0), (0.5, 0), (0.5, 0.3)
-    )
-    for unlabelled in (300, 0):
-        print(unlabelled, "unlabelled")
-        recipes = [
-            configs.load("pdw", "default", shared | {"seed": s, "data.unlabelled": unlabelled})
-            for s in SEEDS
-        ]
-        sweeps = [pdw.sweep_recipe(c, workdir / f"{unlabelled}-{c.seed}") for c in recipes]
-        _print_means(sweeps)
-        row("each seed, last cell", *(f"{sweep.cells[-1].right.mean():.1%}" for sweep in sweeps))
 
 
 def _interleave(trains: np.ndarray) -> np.ndarray:
@@ -200,4 +187,4 @@ def timeline(workdir: Path) -> None:
 
 if __name__ == "__main__":
     runtime.configure()
-    main(paper_small, default, twenty_labels, few_labels, modulations, timeline)
+    main(paper_small, default, twenty_labels, modulations, timeline)

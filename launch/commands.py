@@ -177,8 +177,8 @@ def sweep(call: Call) -> None:
     if not (workdir and hosts.is_first()):
         return
     with claim.held():
-        save_sweep(result, workdir, overwrite=True)
-    print(f"Wrote {', '.join(SWEEP_FILES)} to {workdir}", file=sys.stderr)
+        written = save_sweep(result, workdir, overwrite=True)
+    print(f"Wrote {', '.join(written)} to {workdir}", file=sys.stderr)
     if _wants_report(call):
         # A recipe that is trained anew at each SNR leaves no one model to show.
         track = tracks.track(call.track)

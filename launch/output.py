@@ -48,10 +48,15 @@ def print_table(rows: Sequence[Mapping[str, str]], title: str | None = None) -> 
 def print_sweep(sweep: Sweep) -> None:
     print_table(sweep.readable())
     print(f"Expected calibration error: {sweep.calibration_error():.1%}")
+    if sweep.untaught:
+        print_table(sweep.readable_untaught(), "These labels are no classes of the model's:")
 
 
 def print_model(model: Recogniser, workdir: str, track: str) -> None:
     print(printable(f"Saved a model of {', '.join(model.classes)} in {workdir}"))
+    if model.assessment:
+        print_table(model.assessment.readable(model.classes), "On labels that were left out:")
+        print("", *map(printable, model.assessment.sentences(model.classes)), sep="\n")
     if not model.calibrated:
         print(UNCALIBRATED)
     encoder = f" --encoder={model.own_encoder}" if model.own_encoder else ""
@@ -120,7 +125,7 @@ def _readable(record: Record) -> dict[str, str]:
             cells[name.replace("_", " ")] = f"{record[name]:.12g} {unit}".replace(
                 "us", "µs"
             ).strip()
-    is_triple = "pri" in record and not record.get("mode")  # Its three kinds have columns.
+    is_triple = "mode" in record and not record["mode"]  # Its three kinds have columns.
     cells["answer"] = _answer(record) if "label" in record and not is_triple else ""
     cells |= {name.upper(): _parameter(record.get(name)) for name in ("pri", "rf", "pw")}
     if record.get("missing_ratio") is not None:

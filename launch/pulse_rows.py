@@ -32,6 +32,8 @@ def _details(record: Record) -> Iterator[str]:
         yield f"period {quantity(period_s, 's', 4)}"
     if record.get("mirrored"):
         yield "mirrored"
+    if note := record.get("note"):
+        yield note[0].lower() + note[1:].removesuffix(".")
 
 
 def _is_same(one: float, other: float | None) -> bool:

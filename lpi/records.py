@@ -98,5 +98,7 @@ class PulseRecord(Decision, Measurements):
 
     calibrated: bool
     channel: int
+    note: NotRequired[str | None]
+    """From a `default` model: why the answer is `unknown`."""
     overlapping: NotRequired[list["PulseRecord"]]
     """In a row of a batch, a weaker pulse on top of this one."""

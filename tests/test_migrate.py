@@ -15,9 +15,10 @@ import pandas as pd
 import pytest
 
 import lpi
-from trisl_jax import configs, migrate, pdw
+from trisl_jax import configs, pdw
 from trisl_jax._host.files import to_json
 from trisl_jax.errors import UserError
+from trisl_jax.models import storage
 from trisl_jax.training.journal import read_metrics
 
 MODELS = (
@@ -37,9 +38,9 @@ def stored(tmp_path_factory):
 
 def assert_same_records(found, expected):
     assert len(expected) == 6
-    if "start_s" in expected[0]:  # A pulse's numbers come from the samples, and not from the model.
-        names = ("label", "closest", "confidence", "calibrated")
-        found, expected = ([{k: r[k] for k in names} for r in own] for own in (found, expected))
+    # The numbers come from the signal, and not from the model.
+    names = ("label", "closest", "confidence", "calibrated")
+    found, expected = ([{k: r[k] for k in names} for r in own] for own in (found, expected))
     (values, shape), (old_values, old_shape) = map(jax.tree.flatten, (found, expected))
     assert shape == old_shape
     for value, old in zip(values, old_values, strict=True):
@@ -67,10 +68,12 @@ def test_a_saved_modulations_model_proposes_and_names_the_kinds_that_it_did(stor
 
 @pytest.mark.parametrize("kind", ["pdw_default", "pdw_modulations", "lpi_waveforms"])
 def test_a_saved_config_becomes_todays_recipe(stored, kind):
-    old = migrate.model(json.loads((stored / kind / "model.json").read_text()))["config"]
+    old = storage.read(stored / kind).config
     same = {"data.classes": old["data"]["classes"]} if kind == "lpi_waveforms" else {}
     today = json.loads(to_json(configs.load(*kind.split("_"), same).to_dict()))
     today["network"].pop("whole_band", None)  # Without it, a network has the inputs of old.
+    for view in today["views"].values():
+        view.pop("errors", None)
     assert old.keys() == today.keys()
     for table in ("sources", "views", "losses", "network"):
         assert old.get(table) == today.get(table)

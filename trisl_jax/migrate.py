@@ -1,11 +1,13 @@
 """From what earlier releases saved to today's form. No other file knows an earlier format.
 
-Format 1 is that of releases 0.1 and 0.2. Its arrays need no change.
+Format 1 is that of releases 0.1 and 0.2.
 """
 
 import copy
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 FORMAT_VERSION = 2
 
@@ -55,10 +57,24 @@ def _config(old: Mapping[str, Any]) -> dict[str, Any]:
     return config
 
 
-def _model(old: Mapping[str, Any]) -> dict[str, Any]:
+def _profiles(fitted: dict[str, Any], arrays: dict[str, Any], classes: int) -> None:
+    """Each recipe had a rule of its own for `unknown`. As profiles, they only reject."""
+    if "rejects_noise" in fitted:  # Any of the encoder's classes was usual.
+        usual, least = np.ones((classes, 1, len(fitted["encoder"]["classes"]) + 1)), 0.5
+        usual[..., -1] = not fitted.pop("rejects_noise")
+    elif "least_familiarity" in fitted:
+        usual, least = arrays.pop("usual_kinds"), fitted.pop("least_familiarity")
+        usual = np.where(np.array(fitted["parameters"])[:, None], usual, 1)
+    else:
+        return
+    made = {"usual": usual, "least": least, "shares": np.ones(usual.shape)}
+    arrays["profiles"] = {name: np.array(value, np.float32) for name, value in made.items()}
+
+
+def _header(old: Mapping[str, Any]) -> dict[str, Any]:
     fitted = dict(old["fitted"])
     for carried in fitted.keys() & {"gate", "encoder"}:
-        fitted[carried] = _model(fitted[carried])
+        fitted[carried] = _header(fitted[carried])
     if "parameters" in fitted:  # A column of zeros was a parameter then, and may be one of these.
         fitted["reads_zeros"] = True
     if "band" in fitted:
@@ -67,11 +83,15 @@ def _model(old: Mapping[str, Any]) -> dict[str, Any]:
     return {**old, "config": _config(old["config"]), "fitted": fitted}
 
 
-def model(header: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The contents of a `model.json`, as today's format has them."""
-    if header["format_version"] == 1:
-        return {**_model(header), "header_sha256": None}
-    return header
+def model(
+    header: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """The contents of a `model.json` and of its weights, as today's format has them."""
+    if header["format_version"] > 1:
+        return header, arrays
+    header, arrays = {**_header(header), "header_sha256": None}, dict(arrays)
+    _profiles(header["fitted"], arrays, len(header["classes"]))
+    return header, arrays
 
 
 def run(record: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,6 +101,10 @@ def run(record: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:
         return record
     if "config" in record:
         record["config"] = _config(record["config"])
+        # A run that goes on does so with today's variation of the receiver.
+        for name, view in record["config"].get("views", {}).items():
+            if errors := today["config"]["views"].get(name, {}).get("errors"):
+                view["errors"] = errors
     # It held the text of each of the user's functions, where today's holds their whole files.
     if (code := record.get("code")) and all(text in "".join(today["code"]) for text in code):
         record["code"] = today["code"]

@@ -18,7 +18,15 @@ from trisl_jax._host.streams import MOST_ITEMS, Reached
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.frames import Record
-from trisl_jax.evaluation.sweep import Cell, Condition, Simulator, Sweep, run_sweep, score_labelled
+from trisl_jax.evaluation.sweep import (
+    Cell,
+    Condition,
+    Simulator,
+    Sweep,
+    run_sweep,
+    score_labelled,
+    untaught_names,
+)
 from trisl_jax.models import storage
 from trisl_jax.models.decisions import Decisions
 from trisl_jax.models.network import NetworkRecogniser, Task
@@ -26,6 +34,7 @@ from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.models.storage import Stored
 from trisl_jax.training import settings
 from trisl_jax.training.examples import SIMULATED, E, Examples, Sample
+from trisl_jax.training.labels import untaught_error
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -340,12 +349,14 @@ class Track(abc.ABC, Generic[E]):
         config = loaded.tested(settings.resolve(config or loaded.config, self.name))
         names, simulate = self.test_set(config)
         labels = np.tile(np.arange(len(names)), config["sweep"]["per_class"])
+        if untaught := untaught_names(names, truth := loaded.truth(names)):
+            raise untaught_error(untaught, loaded.classes)
         cells = run_sweep(
             simulate,
             loaded.recognise_simulated,
             key_for(config["seed"], "test"),
             labels,
-            loaded.truth(names)[labels],
+            truth[labels],
             self.conditions(config["sweep"]),
         )
         return Sweep(loaded.classes, cells)
@@ -399,7 +410,8 @@ class Track(abc.ABC, Generic[E]):
             data, sample, reading: As for `train`.
 
         Returns:
-            A `Sweep` of one cell, or of one for each SNR if the data states them.
+            A `Sweep` of one cell, or of one for each SNR if the data states them. Examples of a
+            class that the model was not taught are right if they are `unknown`, and count apart.
 
         >>> import lpi
         >>> tone = lpi.Pulse(np.exp(0.5j * np.arange(1000)), sample_rate_hz=1e6, label="CW")
@@ -408,8 +420,7 @@ class Track(abc.ABC, Generic[E]):
         """
         self._check_reading(data, reading)
         loaded, examples = self.load(model), self._labelled(data, hosts.share, sample, reading)
-        cells = score_labelled(examples, loaded.recognise, loaded.truth, self.condition_of)
-        return Sweep(loaded.classes, cells)
+        return score_labelled(examples, loaded, self.condition_of)
 
     def reporter(self) -> "Reporter":
         from trisl_jax.evaluation.sections import Reporter  # matplotlib is slow to import.

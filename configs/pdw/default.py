@@ -28,7 +28,7 @@ def get_config() -> ConfigDict:
     config.network = {"encoder": name_or_object("pulse_net"), "width": 48}  # Or FILE.py:NAME.
 
     physical = {"fn": "trisl_jax.pdw.views:physical"}
-    strong = {**physical, "missing": 0.8, "false": 0.7, "cut": 0.2}
+    strong = {**physical, "missing": 0.8, "false": 0.7, "cut": 0.2, "errors": 0.04}
     config.views = {
         "labelled": {**strong, "stream": "labelled"},
         "missing": {**physical, "missing": 0.6},

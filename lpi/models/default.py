@@ -12,13 +12,20 @@ from jaxtyping import Array, Float
 
 from lpi.features import matched_filters
 from lpi.features.direction import sweep_direction
+from lpi.fitting.answers import Examined
+from lpi.models import traits
+from lpi.models.profiling import PulseSpool, profile
+from lpi.models.pulses import shipped
 from lpi.models.svm import SvmRecogniser, TrainingSet
-from lpi.models.waveforms import SHIPPED, Encoded, Waveforms
-from lpi.records import Pulse
+from lpi.models.waveforms import SHIPPED, Encoded, Waveforms, pulse_records
+from lpi.records import Pulse, PulseRecord
 from trisl_jax import losses
 from trisl_jax._host.batching import batched, in_chunks
 from trisl_jax.errors import UserError
 from trisl_jax.models import fields, storage
+from trisl_jax.models.assessment import Assessment
+from trisl_jax.models.decisions import Decisions
+from trisl_jax.models.profiles import Profiles, Traits
 from trisl_jax.models.recogniser import Outputs, Recogniser
 from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import number_labels
@@ -38,6 +45,11 @@ def _features(
     return jnp.hstack(parts)
 
 
+@jax.jit
+def _familiarity(profiles: Profiles, outputs: Outputs, encoded: Outputs) -> Float[Array, " n"]:
+    return outputs.familiarity * profiles.on_kinds(outputs.logits, traits.kinds(encoded))[1]
+
+
 def _encoder(named: Any) -> Waveforms:
     if isinstance(named, Recogniser):
         stored = named.stored()
@@ -54,24 +66,50 @@ class EncoderSvm(SvmRecogniser):
     Attributes:
         encoder: Its own copy of a `waveforms` model.
         filters: A matched filter for each class, if every class's pulses repeat exactly.
-        rejects_noise: Whether it answers `unknown` where the encoder does.
+        profiles: The waveforms and the values of each class.
         sees_direction: Whether the direction of a sweep is among its features.
     """
 
     encoder: Waveforms = fields.carried(Waveforms)
     filters: Array | None = fields.arrays(default=None)
-    rejects_noise: bool = fields.setting(bool)
+    profiles: Profiles = fields.arrays(Profiles)
     sees_direction: bool = fields.setting(bool, False)
 
+    def _by_shape(self, encoded: Encoded) -> Outputs:
+        features = _features(encoded, self.filters, direction=self.sees_direction)
+        return self.classify(features, encoded.records.any(axis=1))
+
     def _on_encoded(self, encoded: Encoded) -> Outputs:
-        known = encoded.outputs.known if self.rejects_noise else encoded.records.any(axis=1)
-        return self.classify(_features(encoded, self.filters, direction=self.sees_direction), known)
+        outputs = self._by_shape(encoded)
+        return outputs._replace(familiarity=_familiarity(self.profiles, outputs, encoded.outputs))
 
     def forward(self, x: Array) -> Outputs:
         return self._on_encoded(self.encoder.encode(x))
 
     def run(self, examples: Sequence[Pulse]) -> Outputs:
         return in_chunks(self._on_encoded, self.encoder.encode_pulses(examples), size=32)
+
+    def _answers(
+        self, examples: Sequence[Pulse], examined: Sequence[Examined]
+    ) -> tuple[Decisions, list[str]]:
+        encoded = self.encoder.encode_pulses(examples)
+        outputs = in_chunks(self._by_shape, encoded, size=32)
+        found = Traits(traits.kinds(encoded.outputs), traits.values(examined))
+        words = traits.words(self.classes, self.encoder.classes)
+        (chances, familiarity), reasons = self.profiles.decide(outputs.logits, found, words)
+        return Decisions(chances, familiarity * outputs.familiarity), reasons
+
+    def recognise(self, examples: Sequence[Pulse]) -> Decisions:
+        if not self.profiles.values:
+            return super().recognise(examples)
+        return self._answers(examples, shipped().examine(examples))[0]
+
+    def describe(
+        self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
+    ) -> list[PulseRecord]:
+        decisions, reasons = self._answers(examples, examined := shipped().examine(examples))
+        records = pulse_records(self, decisions.among(self.classes, classes), examined)
+        return [{**own, "note": why or None} for own, why in zip(records, reasons, strict=True)]
 
     @property
     def own_encoder(self) -> str | None:
@@ -86,31 +124,35 @@ class EncoderSvm(SvmRecogniser):
 
     @classmethod
     def featurise(cls, config: Mapping[str, Any], data: Examples) -> tuple[Self, TrainingSet]:
-        encoder, names, recordings, parts, radar = _encoder(config["encoder"]), [], [], [], []
-        with tempfile.TemporaryFile() as spool:
+        encoder, names, recordings, parts, kinds = _encoder(config["encoder"]), [], [], [], []
+        with tempfile.TemporaryFile() as spool, PulseSpool() as pulses:
             for chunk in batched(data.items, 256):
                 encoded = encoder.encode_pulses(chunk)
                 names += [pulse.label for pulse in chunk]
                 recordings += [pulse.recording for pulse in chunk]
                 parts.append(in_chunks(_features, encoded, size=256))
-                radar.append(encoded.outputs.known)
+                kinds.append(traits.kinds(encoded.outputs))
                 spool.write(encoded.records.tobytes())
+                if not data.is_simulated:  # Simulated classes are defined by their shapes alone.
+                    pulses.extend(chunk)
             classes, labels = number_labels(names, data.source)
             spool.flush()
             records = np.memmap(spool, np.complex64, "r").reshape(len(names), -1)
+            words = traits.words(classes, encoder.classes)
+            profiled = profile(np.concatenate(kinds), labels, pulses, words)
         features, filters = np.concatenate(parts), None
         if config["matched_filters"] and (matched := matched_filters.fit(records, labels)):
             filters, features = matched[0], np.hstack([features, matched[1]])
-        # A user's class may itself be noise, or no radar. Then nothing is rejected for being so.
-        is_radar = np.concatenate(radar)
-        rejects = all(is_radar[labels == k].mean() > 0.5 for k in range(len(classes)))
         model = cls.create(
             config,
             classes,
             svm=None,
             encoder=encoder,
             filters=filters,
-            rejects_noise=rejects,
+            profiles=profiled.profiles,
+            assessment=Assessment(strays=profiled.strays),
             sees_direction=True,
         )
-        return model, TrainingSet(features, labels, recordings)
+        rows = profiled.kept
+        recordings = [recordings[row] for row in rows]
+        return model, TrainingSet(features[rows], labels[rows], recordings, profiled.weighed)

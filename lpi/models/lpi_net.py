@@ -54,7 +54,8 @@ class ImageNetwork(ImageRecogniser, NetworkRecogniser):
     @compiled
     def classify(self, features: Array, known: Bool[Array, " n"]) -> Outputs:
         found: Any = self.module.apply(self.network, features)
-        return Outputs(found["logits"], found["embedding"], jax.nn.softmax(found["logits"]), known)
+        logits = found["logits"]
+        return Outputs(logits, found["embedding"], jax.nn.softmax(logits), known.astype(float))
 
     @classmethod
     def prepare(cls, config: dict[str, Any], data: Examples, start: Stored | None) -> Task:

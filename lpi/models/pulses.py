@@ -11,7 +11,7 @@ from trisl_jax.models.recogniser import Recogniser
 
 
 @functools.cache
-def _shipped() -> Waveforms:
+def shipped() -> Waveforms:
     return Waveforms.restore(storage.read(SHIPPED / "waveforms"))
 
 
@@ -27,4 +27,4 @@ class PulseRecogniser(Recogniser):
         self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
     ) -> list[PulseRecord]:
         decisions = self.recognise(examples).among(self.classes, classes)
-        return pulse_records(self, decisions, _shipped().examine(examples))
+        return pulse_records(self, decisions, shipped().examine(examples))

@@ -1,7 +1,7 @@
 """The recognisers that end in the self-training SVM."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +15,8 @@ from lpi.records import Pulse
 from trisl_jax._host.batching import in_chunks
 from trisl_jax.errors import check_choice
 from trisl_jax.models import calibration, fields
+from trisl_jax.models.assessment import Assessment, cross_validate
+from trisl_jax.models.profiles import MOST_TAUGHT, taught_rows
 from trisl_jax.models.recogniser import Outputs, training_claim
 from trisl_jax.models.storage import Stored
 from trisl_jax.training.examples import Examples
@@ -27,6 +29,8 @@ class TrainingSet(NamedTuple):
     features: Float[np.ndarray, "n d"]
     labels: Int[np.ndarray, " n"]
     recordings: Sequence[str]
+    weighed: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None
+    """Among the `taught_rows`, learns values from some, and adds their say to others' logits."""
 
 
 def digested(pulses: Iterable[Pulse], digest: Any) -> Iterator[Pulse]:
@@ -41,12 +45,19 @@ def total_variance_gamma(x: Float[np.ndarray, "n d"]) -> float:
     return 1 / (float(x.var(axis=0).sum()) or 1.0)
 
 
+def _machine(config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray) -> KernelMachine:
+    from lpi.models.ssvm import SelfTrainingSVC  # scikit-learn is slow to import.
+
+    options = {"gamma": total_variance_gamma(x), **config["svm"]}
+    return SelfTrainingSVC(**options).fit(x, labels).machine_
+
+
 @jax.jit
 def _classify(svm: KernelMachine, temperature: Array, z: Array, known: Array) -> Outputs:
     # A GPU's usual products are too coarse for differences of large sums.
     with jax.default_matmul_precision("highest"):
         logits = svm.margins(z) / temperature
-    return Outputs(logits, z, jax.nn.softmax(logits), known)
+    return Outputs(logits, z, jax.nn.softmax(logits), known.astype(float))
 
 
 class SvmRecogniser(PulseRecogniser):
@@ -88,25 +99,48 @@ class SvmRecogniser(PulseRecogniser):
     def check(cls, config: Mapping[str, Any]) -> None:
         check_choice("config.svm.kernel", config["svm"]["kernel"], ("rbf", "linear"))
 
-    def _with_svm(
-        self, config: Mapping[str, Any], features: np.ndarray, labels: np.ndarray
-    ) -> Self:
-        from lpi.models.ssvm import SelfTrainingSVC  # scikit-learn is slow to import.
+    def _with_svm(self, config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray) -> Self:
+        return jax.device_put(self.replace(svm=_machine(config, x, labels)))
 
-        model, x = self.reduced(config, features)
-        svc = SelfTrainingSVC(**{"gamma": total_variance_gamma(x), **config["svm"]}).fit(x, labels)
-        return jax.device_put(model.replace(svm=svc.machine_))
+    def _temperature(self, config: Mapping[str, Any], training: TrainingSet) -> float | None:
+        """That of an SVM without some of the recordings, on those; None if none can be spared."""
+        features, labels, recordings, _ = training
+        held = calibration.hold_out(labels, recordings, config["validation"], config["seed"])
+        if not np.any(scored := held & (labels >= 0)):
+            return None
+        trial, x = self.reduced(config, features[~held])
+        trial = trial._with_svm(config, x, labels[~held]).replace(temperature=1.0)
+        margins = in_chunks(trial.classify, features[scored], scored[scored], size=256).logits
+        return calibration.fit_temperature(margins, labels[scored])
+
+    def _cross_validated(
+        self, config: Mapping[str, Any], x: np.ndarray, training: TrainingSet
+    ) -> Assessment:
+        rows = np.flatnonzero(training.labels >= 0)
+        rows = rows[taught_rows(training.labels[rows])]
+        x, labels = x[rows], training.labels[rows]
+
+        def guess(learnt: np.ndarray, tested: np.ndarray) -> np.ndarray:
+            logits = _machine(config, x[learnt], labels[learnt]).margins(x[tested])
+            logits = logits / float(self.temperature)
+            if training.weighed:
+                logits = training.weighed(logits, learnt, tested)
+            return logits.argmax(axis=1)
+
+        recordings = [training.recordings[row] for row in rows]
+        found = cross_validate(labels, recordings, self.classes, guess)
+        is_part = len(rows) < len(training.labels)
+        return found._replace(strays=self.assessment.strays if self.assessment else "").remarking(
+            f"It learns from up to {MOST_TAUGHT} labels a class, and no unlabelled pulse." * is_part
+        )
 
     def fitted(self, config: Mapping[str, Any], training: TrainingSet) -> Self:
-        """The model with its SVM, and with a calibration if labels can be spared."""
-        (features, labels, recordings), model = training, self
-        held = calibration.hold_out(labels, recordings, config["validation"], config["seed"])
-        if np.any(scored := held & (labels >= 0)):
-            trial = self._with_svm(config, features[~held], labels[~held]).replace(temperature=1.0)
-            margins = in_chunks(trial.classify, features[scored], scored[scored], size=256).logits
-            temperature = calibration.fit_temperature(margins, labels[scored])
-            model = self.replace(temperature=temperature, calibrated=True)
-        return model._with_svm(config, features, labels)
+        """The model with its SVM and its assessment, and a calibration if labels can be spared."""
+        model, x = self.reduced(config, training.features)
+        if temperature := self._temperature(config, training):
+            model = model.replace(temperature=temperature, calibrated=True)
+        model = model.replace(assessment=model._cross_validated(config, x, training))
+        return model._with_svm(config, x, training.labels)
 
     @classmethod
     def fit(

@@ -22,7 +22,7 @@ from lpi.simulation.waveforms import CLASSES
 from trisl_jax.draws import key_for
 from trisl_jax.models import fields
 from trisl_jax.models.calibration import fit_temperature
-from trisl_jax.models.decisions import Decisions, decision
+from trisl_jax.models.decisions import FAMILIAR, Decisions, as_ruled, decision, within
 from trisl_jax.models.network import NetworkRecogniser, Task
 from trisl_jax.models.recogniser import Outputs, Recogniser, compiled
 from trisl_jax.models.storage import Stored
@@ -52,12 +52,12 @@ def pulse_records(
 ) -> list[PulseRecord]:
     return [
         {
-            **decision(model.classes, chances, known),
+            **decision(model.classes, chances, familiarity),
             "calibrated": model.calibrated,
             **own.measurements(),
             "channel": own.pulse.channel,
         }
-        for chances, known, own in zip(*decisions, examined, strict=True)
+        for chances, familiarity, own in zip(*decisions, examined, strict=True)
     ]
 
 
@@ -97,8 +97,8 @@ class Waveforms(NetworkRecogniser):
         # The fitted limit is strict, to keep noise out. A record that cannot be noise needs less.
         has_line = power.max(-1) * jnp.count_nonzero(power, -1) > _LINE_OVER_MEAN * power.sum(-1)
         limit = jnp.maximum(self.most_doubt, has_line * _MOST_DOUBT_WITH_A_LINE)
-        known = (chances[:, -1] < limit) & power.any(axis=-1)
-        outputs = Outputs(logits, found["pooled"], chances[:, :-1], known)
+        familiarity = within(chances[:, -1], limit) * power.any(axis=-1)
+        outputs = Outputs(logits, found["pooled"], chances[:, :-1], familiarity)
         return Encoded(outputs, matched_filters.as_records(spectra))
 
     @compiled
@@ -116,28 +116,30 @@ class Waveforms(NetworkRecogniser):
 
     def examine(self, examples: Sequence[Pulse], among: Sequence[str] = CLASSES) -> list[Examined]:
         """Each pulse with the fits of the classes that the network proposes for it."""
-        return [
-            examine(
-                pulse,
-                dict(zip(self.classes, chances.tolist(), strict=True)),
-                is_radar=known,
-                among=among,
-            )
-            for pulse, chances, known in zip(examples, *self.run(examples).decisions(), strict=True)
-        ]
+        answers = zip(examples, *self.run(examples).decisions(), strict=True)
+        return [self._examined(*answer, among) for answer in answers]
+
+    def _examined(
+        self, pulse: Pulse, chances: np.ndarray, familiarity: float, among: Sequence[str]
+    ) -> Examined:
+        proposals = dict(zip(self.classes, chances.tolist(), strict=True))
+        return examine(pulse, proposals, is_radar=familiarity >= FAMILIAR, among=among)
 
     def _settled(self, examined: Sequence[Examined]) -> Decisions:
-        chances = [[own.choice.chances.get(name, 0.0) for name in self.classes] for own in examined]
-        return Decisions(np.array(chances), np.array([own.choice.known for own in examined]))
+        choices = [own.choice for own in examined]
+        chances = np.array(
+            [[own.chances.get(name, 0.0) for name in self.classes] for own in choices]
+        )
+        known = np.array([own.known for own in choices])
+        return Decisions(chances, as_ruled(chances.sum(axis=1), known))
 
     def _separated(self, first: Examined, among: Sequence[str]) -> list[PulseRecord]:
         """A record for each pulse that lies in an example. A row of a batch keeps to one."""
 
         def part(pulse: Pulse) -> Examined | None:
-            (chances,), (known,) = self.run([pulse]).decisions()
-            proposals = dict(zip(self.classes, chances.tolist(), strict=True))
+            (chances,), (familiarity,) = self.run([pulse]).decisions()
             is_likely = chances.sum() > _LIKELY_PART
-            return examine(pulse, proposals, is_radar=known, among=among) if is_likely else None
+            return self._examined(pulse, chances, familiarity, among) if is_likely else None
 
         pulses = separated(first, part)
         strongest, *others = records = pulse_records(self, self._settled(pulses), pulses)

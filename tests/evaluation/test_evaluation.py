@@ -58,7 +58,7 @@ def test_a_sweep_finds_the_error_rate_that_theory_gives(tmp_path):
 
     def recognise(x):
         assert isinstance(x, jax.Array)  # The examples never come to the host.
-        return Decisions(jax.nn.softmax(jnp.c_[-x, x]), jnp.ones(len(x), bool))
+        return Decisions(jax.nn.softmax(jnp.c_[-x, x]), jnp.ones(len(x)))
 
     labels, conditions = np.arange(2010) % 2, [{"snr_db": -6.0}, {"snr_db": 0.0}]
     cells = run_sweep(simulate, recognise, jax.random.key(0), labels, labels, conditions)
@@ -67,7 +67,7 @@ def test_a_sweep_finds_the_error_rate_that_theory_gives(tmp_path):
         theory = scipy.stats.norm.cdf(10 ** (row["snr_db"] / 20))
         assert (row["examples"], row["accuracy"]) == (2010, pytest.approx(theory, abs=0.03))
     plots.save_sweep(sweep, tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(plots.SWEEP_FILES)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(plots.SWEEP_FILES[:3])
 
 
 def test_one_condition_is_drawn_by_class_and_its_confusions_have_numbers():
@@ -93,3 +93,13 @@ def test_a_chinese_label_takes_a_font_that_has_its_characters(tmp_path, monkeypa
     axes.set_yticks([0], ["搜索 mode"])
     plots.save_figure(figure, tmp_path / "a.png")
     assert axes.get_yticklabels()[0].get_fontfamily()[-1] == "STIXGeneral"
+
+
+def test_the_rejection_curve_is_a_roc_curve():
+    from sklearn.metrics import roc_curve
+
+    taught, untaught = np.random.default_rng(0).beta([[4], [2]], 3, (2, 50))
+    cell = Cell({}, np.zeros(50, int), Decisions(np.ones((50, 1)), taught))
+    kept, refused = Sweep(("a",), [cell], {"b": untaught}).rejection_curve()
+    passed, hits, _ = roc_curve([1] * 50 + [0] * 50, [*taught, *untaught], drop_intermediate=False)
+    np.testing.assert_allclose([kept[::-1], 1 - refused[::-1]], [hits, passed], atol=1e-12)

@@ -20,11 +20,12 @@ from matplotlib.text import Text
 from trisl_jax._host.files import PathLike, atomic_path, refuse_existing, write_csv, write_text
 from trisl_jax.evaluation.metrics import wilson_interval
 from trisl_jax.evaluation.sweep import Sweep, readable
+from trisl_jax.models.decisions import FAMILIAR
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
-SWEEP_FILES = ("sweep.csv", "accuracy.png", "confusion.png")
+SWEEP_FILES = ("sweep.csv", "accuracy.png", "confusion.png", "unknown.png")
 _AXES = {"snr_db": "SNR (dB)", "missing": "missing pulses (%)", "false": "false pulses (%)"}
 _CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
 _CJK = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
@@ -177,6 +178,20 @@ def accuracy_figure(sweep: Sweep) -> Figure:
     return figure
 
 
+def rejection_figure(sweep: Sweep) -> Figure:
+    """Untaught examples answered `unknown` against taught ones kept, as the limit moves."""
+    figure, (axes,) = grid(1, columns=1, size=(4.8, 3.8))
+    axes.plot(*(100 * np.array(sweep.rejection_curve())), color=COLOURS[0], label="any limit")
+    kept = np.concatenate([cell.decisions.known for cell in sweep.cells]).mean()
+    refused = np.mean(np.concatenate(list(sweep.untaught.values())) < FAMILIAR)
+    axes.plot(100 * kept, 100 * refused, "o", color=COLOURS[1], label="the model's limit")
+    axes.set(xlabel="taught examples kept (%)", ylabel="untaught examples answered unknown (%)")
+    axes.set(xlim=(-2, 102), ylim=(-2, 102))
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False, loc="lower left")
+    return figure
+
+
 def confusion_grid(
     matrices: Mapping[str, Int[np.ndarray, "true guessed"]], classes: Sequence[str]
 ) -> Figure:
@@ -213,13 +228,15 @@ def confusion_matrices(sweep: Sweep) -> Figure:
     return confusion_grid(matrices, sweep.classes)
 
 
-def save_sweep(sweep: Sweep, folder: PathLike, *, overwrite: bool = False) -> None:
-    """Writes `SWEEP_FILES` into a folder."""
-    table, curves, matrices = paths = [Path(folder, name) for name in SWEEP_FILES]
+def save_sweep(sweep: Sweep, folder: PathLike, *, overwrite: bool = False) -> list[str]:
+    """Writes `SWEEP_FILES` into a folder, the last only for untaught classes, and names them."""
+    draws = [accuracy_figure, confusion_matrices, *[rejection_figure] * bool(sweep.untaught)]
+    table, *pictures = paths = [Path(folder, name) for name in SWEEP_FILES[: len(draws) + 1]]
     if not overwrite:
         for path in paths:
             refuse_existing(path)
     with write_text(table, overwrite=True) as out:
         write_csv(out, sweep.rows())
-    save_figure(accuracy_figure(sweep), curves, overwrite=True)
-    save_figure(confusion_matrices(sweep), matrices, overwrite=True)
+    for draw, path in zip(draws, pictures, strict=True):
+        save_figure(draw(sweep), path, overwrite=True)
+    return [path.name for path in paths]

@@ -26,6 +26,11 @@ def of_sweep(sweep: Sweep, caveat: str = "") -> Iterator[Section]:
     text = f"The share of {count:,} examples whose closest class is right. {caveat}"
     yield Section("Accuracy", text, plots.accuracy_figure(sweep), sweep.readable(most_classes=20))
     yield Section("Confusion", caveat, plots.confusion_matrices(sweep))
+    if sweep.untaught:
+        text = "The model was not taught these labels, so the right answer for them is `unknown`."
+        yield Section(
+            "Untaught classes", text, plots.rejection_figure(sweep), sweep.readable_untaught()
+        )
     text = f"The expected calibration error is {sweep.calibration_error():.1%}. {caveat}"
     yield Section("Calibration", text, diagnostics.reliability(sweep))
 
@@ -62,6 +67,11 @@ class Reporter(NamedTuple):
             yield Section("Signals" + ", continued" * bool(number), text, self.plot(some))
         if workdir and (lines := read_metrics(workdir)):
             yield Section("Learning curves", figure=diagnostics.learning_curves(lines))
+        if model and model.assessment and not sweep:
+            text = " ".join(model.assessment.sentences(model.classes))
+            yield Section(
+                "Labels that were left out", text, rows=model.assessment.readable(model.classes)
+            )
         if sweep:
             yield from of_sweep(sweep)
         elif model:

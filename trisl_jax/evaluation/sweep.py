@@ -1,12 +1,13 @@
 """Scoring a recogniser under many conditions."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from trisl_jax._host import hosts, progress
 from trisl_jax._host.batching import batched, chunk_size, padded_rows, spread
@@ -14,9 +15,10 @@ from trisl_jax._host.devices import for_each
 from trisl_jax._host.folders import Part
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import metrics
-from trisl_jax.models.decisions import Decisions
+from trisl_jax.models.decisions import FAMILIAR, Decisions
+from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.training.examples import E, Examples
-from trisl_jax.training.labels import UNLABELLED
+from trisl_jax.training.labels import UNLABELLED, untaught_error
 
 Condition = Mapping[str, float]
 Simulator = Callable[..., Array]
@@ -56,11 +58,32 @@ class Sweep(NamedTuple):
 
     Attributes:
         classes: The model's classes.
-        cells: For each condition, the truth and the answers of every example.
+        cells: For each condition, the truth and the answers of every example of a taught class.
+        untaught: For each label that is no class of the model's, its examples' familiarity.
     """
 
     classes: tuple[str, ...]
     cells: list[Cell]
+    untaught: Mapping[str, Float[np.ndarray, " n"]] = {}
+
+    def rejection_curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """As the least familiarity rises: the shares of taught kept, and of untaught `unknown`."""
+        taught = np.sort(np.concatenate([cell.decisions.familiarity for cell in self.cells]))
+        untaught = np.sort(np.concatenate(list(self.untaught.values())))
+        limits = np.unique([*taught, *untaught, np.inf])
+        under = [np.searchsorted(own, limits) / len(own) for own in (taught, untaught)]
+        return 1 - under[0], under[1]
+
+    def untaught_rows(self) -> list[dict[str, Any]]:
+        """For each untaught label, the share of its examples that are `unknown`."""
+        return [
+            {
+                "label": name,
+                "examples": len(own),
+                "unknown": round(float(np.mean(own < FAMILIAR)), 5),
+            }
+            for name, own in self.untaught.items()
+        ]
 
     def confusion(self, cell: Cell) -> Int[np.ndarray, "true guessed"]:
         return metrics.confusion(cell.truth, cell.guess, len(self.classes))
@@ -85,9 +108,20 @@ class Sweep(NamedTuple):
             for k, counts in enumerate(self.confusion(cell)):
                 if counts.any():
                     shares[f"accuracy {self.classes[k]}"] = counts[k] / counts.sum()
+            shares |= {f"unknown {own['label']}": own["unknown"] for own in self.untaught_rows()}
             rounded = {name: round(float(share), 5) for name, share in shares.items()}
             rows.append({**cell.condition, "examples": len(cell.right), **rounded})
         return rows
+
+    def readable_untaught(self) -> list[dict[str, str]]:
+        return [
+            {
+                "untaught": own["label"],
+                "examples": f"{own['examples']:,}",
+                "unknown": f"{own['unknown']:.1%}",
+            }
+            for own in self.untaught_rows()
+        ]
 
     def readable(self, most_classes: int = 9) -> list[dict[str, str]]:
         """The `rows` as text, with a column for each class if there are few."""
@@ -170,26 +204,31 @@ def run_sweep(
     return [Cell(c, truth, Decisions(*own)) for c, *own in zip(conditions, *fields, strict=True)]
 
 
+def untaught_names(names: Sequence[str], truth: Int[np.ndarray, " n *parts"]) -> list[str]:
+    return [name for name, own in zip(names, truth, strict=True) if np.any(own < 0)]
+
+
 def score_labelled(
-    examples: Examples[E],
-    recognise: Callable[[list[E]], Decisions],
-    truth_of: Callable[[list[str]], np.ndarray],
-    condition_of: Callable[[E], Condition],
-) -> list[Cell]:
+    examples: Examples[E], model: Recogniser, condition_of: Callable[[E], Condition]
+) -> Sweep:
     """Scores the labelled examples of all hosts: in a cell for each condition, if all state one."""
 
     def on_chunk(chunk: list[E]) -> list[Any]:
-        truth = truth_of([str(example.label) for example in chunk])
-        return [[dict(condition_of(example)) for example in chunk], truth, *recognise(chunk)]
+        told = [[str(example.label), dict(condition_of(example))] for example in chunk]
+        return [told, *model.recognise(chunk)]
 
     chunks = batched((e for e in examples.items if e.label not in UNLABELLED), _AT_ONCE)
     if not (parts := hosts.joined(lambda: [on_chunk(chunk) for chunk in chunks])):
         raise UserError(f"{examples.source} has no labels to score against. Use `predict` instead.")
-    stated = [tuple(condition.items()) for part in parts for condition in part[0]]
-    stated = stated if all(stated) else [()] * len(stated)
-    truth, *decisions = map(np.concatenate, zip(*(part[1:] for part in parts), strict=True))
+    names, conditions = zip(*(own for part in parts for own in part[0]), strict=True)
+    decisions, truth = Decisions.join([part[1:] for part in parts]), model.truth(names)
+    untaught = sorted(set(untaught_names(names, truth)))
+    if not (is_taught := ~np.isin(names, untaught)).any():
+        raise untaught_error(untaught, model.classes)
+    stated = [tuple(own.items()) for own in conditions] if all(conditions) else [()] * len(names)
     cells = []
-    for condition in sorted(set(stated)):
-        rows = np.array([own == condition for own in stated])
+    for condition in sorted(set(itertools.compress(stated, is_taught))):
+        rows = np.array([own == condition for own in stated]) & is_taught
         cells.append(Cell(dict(condition), truth[rows], Decisions(*(d[rows] for d in decisions))))
-    return cells
+    strangers = {name: decisions.familiarity[np.array(names) == name] for name in untaught}
+    return Sweep(model.classes, cells, strangers)

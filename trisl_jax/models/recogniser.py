@@ -18,7 +18,8 @@ from trisl_jax._host.batching import in_blocks
 from trisl_jax._host.files import PathLike, to_json
 from trisl_jax.errors import UserError, printable
 from trisl_jax.models import fields, storage
-from trisl_jax.models.decisions import Decisions
+from trisl_jax.models.assessment import Assessment
+from trisl_jax.models.decisions import FAMILIAR, Decisions
 from trisl_jax.models.storage import Stored
 from trisl_jax.training import own_code, settings
 from trisl_jax.training.examples import Examples
@@ -40,11 +41,16 @@ class Outputs(NamedTuple):
     """Where the model puts the example, before it classifies."""
     probabilities: Float[Array, "... classes"]
     """Of each of `classes`. The greatest is a record's `confidence`."""
-    known: Bool[Array, "..."]
-    """False where the answer is `unknown`."""
+    familiarity: Float[Array, "..."]
+    """How like its closest class the example is, from 0 to 1."""
+
+    @property
+    def known(self) -> Bool[Array, "..."]:
+        """False where the answer is `unknown`, as the familiarity is under a half."""
+        return self.familiarity >= FAMILIAR
 
     def decisions(self) -> Decisions:
-        return Decisions(self.probabilities, self.known)  # type: ignore[arg-type]
+        return Decisions(self.probabilities, self.familiarity)  # type: ignore[arg-type]
 
 
 def compiled(method: F) -> F:
@@ -53,7 +59,7 @@ def compiled(method: F) -> F:
 
     def bare(node: Any) -> Any:
         inner = {name: bare(v) for name, v in vars(node).items() if isinstance(v, Recogniser)}
-        return node.replace(config_json="", **inner)
+        return node.replace(config_json="", assessment=None, **inner)
 
     @functools.wraps(method)
     def call(self: "Recogniser", *arguments: Any) -> Any:
@@ -88,12 +94,14 @@ class Recogniser(struct.PyTreeNode, kw_only=True, eq=False, repr=False):  # type
     Attributes:
         classes: The names of the classes.
         calibrated: Whether a confidence is a probability, and does not only rank the answers.
+        assessment: How it answered labelled examples that it had not learnt from, if any.
         config: A copy of the config that made it, as a dict.
     """
 
     classes: tuple[str, ...] = fields.derived()
     config_json: str = fields.derived()
     calibrated: bool = fields.setting(bool, False)
+    assessment: Assessment | None = fields.setting(Assessment, None)
 
     EXAMPLE: ClassVar[tuple[str | int, ...]]
     """The shape of one example, with a name for the axis of any length."""
@@ -150,7 +158,8 @@ class Recogniser(struct.PyTreeNode, kw_only=True, eq=False, repr=False):  # type
             x: Pulses shaped (..., samples), or pulse trains shaped (..., pulses, 3).
 
         Returns:
-            The logits, embedding, probabilities and `known` of each example.
+            The logits, embedding, probabilities and familiarity of each example. It fits nothing
+            to the examples, so unlike `predict` it heeds no measured value.
 
         >>> import lpi
         >>> model = lpi.load("waveforms")
@@ -187,7 +196,7 @@ class Recogniser(struct.PyTreeNode, kw_only=True, eq=False, repr=False):  # type
         return config
 
     def truth(self, labels: Sequence[str]) -> Int[np.ndarray, " n *parts"]:
-        """The right answer for each label, as a place in `classes`."""
+        """The right answer for each label, as a place in `classes`; −1 if it is untaught."""
         return class_numbers(labels, self.classes)
 
     @property

@@ -103,10 +103,11 @@ def read(folder: Path) -> Stored:
                 f"{folder} has model format {header['format_version']}, and this trisl-jax reads "
                 f"up to {migrate.FORMAT_VERSION}. Upgrade trisl-jax."
             )
-        header, weights = migrate.model(header), (folder / WEIGHTS).read_bytes()
+        weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != header["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
-        stored, seal = Stored.of(header, _arrays(weights)), header["header_sha256"]
+        header, arrays = migrate.model(header, _arrays(weights))
+        stored, seal = Stored.of(header, arrays), header["header_sha256"]
         if seal and seal != _seal(stored):
             raise ValueError(f"{HEADER} does not match its checksum")
         return stored._replace(is_sealed=bool(seal))

@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from trisl_jax.draws import Draws
@@ -13,6 +14,11 @@ from trisl_jax.pdw.impairments import Train
 from trisl_jax.pdw.records import MIN_PULSES
 
 Trains = Float[Array, "... pulses features"]
+
+_ERROR_SHARES = np.array([0.7, 0.07, 1], np.float32)
+"""Of the arrival time, RF and PW. An interval has the errors of two times."""
+_NOISY = 0.6
+_ROUNDED = 0.25
 
 
 def tail_mask(x: Trains, *, ratio: float) -> Trains:
@@ -76,6 +82,24 @@ def false_range(draw: Draws, x: Train) -> tuple[Float[Array, " 2"], Float[Array,
     return jnp.minimum(low, high) / below, high * above
 
 
+def measured_again(key: PRNGKeyArray, x: Train, *, errors: float) -> Train:
+    """The train with another receiver's errors and quantiser.
+
+    Their size is random for each parameter, up to the share `errors` of PRI and PW.
+    """
+    keys = jax.random.split(key)
+    draw, present = Draws(keys[0], 12), x[:, :1] > 0
+    typical = jnp.exp(jnp.mean(jnp.log(x + 1e-30), axis=0, where=present))
+    size = errors * _ERROR_SHARES * typical * 30 ** -draw.uniform(count=3)
+    step = jnp.maximum(size * draw.uniform(0.5, 3, count=3), 1e-30)[None]
+    is_noisy, is_rounded = (draw.uniform(count=3)[None] < p for p in (_NOISY, _ROUNDED))
+    true = x.at[:, 0].set(jnp.cumsum(x[:, 0]))
+    seen = true + is_noisy * size[None] * jax.random.normal(keys[1], x.shape)
+    error = jnp.where(is_rounded, jnp.round(seen / step) * step, seen) - true
+    error = error.at[:, 0].set(jnp.diff(error[:, 0], prepend=0))
+    return jnp.where(x > 0, jnp.maximum(x + error, x / 10), x)
+
+
 def as_recorded(draw: Draws, train: impairments.Received, *, cut: float) -> dict[str, Array]:
     """The last step of a physical view: its length, and which interval a row carries.
 
@@ -102,9 +126,14 @@ def physical(
     missing: float = 0.0,
     false: ArrayLike = 0.0,
     cut: float = 0.0,
+    errors: float = 0.0,
 ) -> dict[str, Array]:
-    """Really loses and inserts pulses, at random ratios up to `missing` and `false`."""
+    """Really loses and inserts pulses, at random ratios up to `missing` and `false`.
+
+    With `errors`, it is `measured_again` first.
+    """
     keys = jax.random.split(key, 3)
+    x = measured_again(jax.random.fold_in(key, 3), x, errors=errors) if errors else x
     draw = Draws(keys[0], 16)
     # Starting below zero leaves a share of the views quite free of each impairment.
     missing_ratio, false_ratio = jnp.maximum(draw.uniform(-0.15, 1, count=2), 0)

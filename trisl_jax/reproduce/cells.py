@@ -93,7 +93,7 @@ def _write(path: Path, result: Result) -> None:
     arrays = {
         "truth": np.stack([cell.truth for cell in cells]),
         "probabilities": np.stack([cell.decisions.probabilities for cell in cells]),
-        "known": np.stack([cell.decisions.known for cell in cells]),
+        "familiarity": np.stack([cell.decisions.familiarity for cell in cells]),
     }
     write_npz(path, {"header": to_json(header), **arrays})
 
@@ -101,6 +101,8 @@ def _write(path: Path, result: Result) -> None:
 def _read(path: Path) -> Result:
     arrays = read_npz(path)
     classes, conditions, seconds = json.loads(str(arrays["header"]))
-    parts = zip(conditions, arrays["truth"], arrays["probabilities"], arrays["known"], strict=True)
+    parts = zip(
+        conditions, arrays["truth"], arrays["probabilities"], arrays["familiarity"], strict=True
+    )
     cells = [Cell(condition, truth, Decisions(*rest)) for condition, truth, *rest in parts]
     return Result(Sweep(tuple(classes), cells), seconds)

@@ -39,7 +39,7 @@ def statistics(x: Float[np.ndarray, "pulses 3"]) -> Float[np.ndarray, " features
 
 
 def _certain(probabilities: Any) -> Decisions:
-    return Decisions(probabilities, np.ones(len(probabilities), bool))
+    return Decisions(probabilities, np.ones(len(probabilities)))
 
 
 @functools.partial(jax.jit, static_argnums=3)

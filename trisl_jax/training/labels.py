@@ -1,6 +1,6 @@
 """From a user's class names to numbers, and from labels to batches of rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Int
@@ -32,14 +32,16 @@ def number_labels(
 
 
 def class_numbers(names: Sequence[str], classes: Sequence[str]) -> Int[np.ndarray, " n"]:
-    """Each name's place among a model's classes."""
+    """Each name's place among a model's classes, or −1 if it was not taught."""
     place = {name: number for number, name in enumerate(classes)}
-    if strange := sorted(set(names) - set(place)):
-        raise UserError(
-            f"The model does not know {', '.join(strange[:5])}; its classes are "
-            f"{', '.join(classes[:20])}. Score it on data with those labels (--data)."
-        )
-    return np.array([place[name] for name in names])
+    return np.array([place.get(name, -1) for name in names])
+
+
+def untaught_error(names: Iterable[str], classes: Sequence[str]) -> UserError:
+    return UserError(
+        f"The model does not know {', '.join(sorted(set(names))[:5])}; its classes are "
+        f"{', '.join(classes[:20])}. Score it on data with those labels (--data)."
+    )
 
 
 def balanced_names(

@@ -2,42 +2,47 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy  # Its submodules load on first use.
-from jaxtyping import Array, Float
 
 from trisl_jax._host.batching import in_chunks
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.models import calibration, fields
-from trisl_jax.models.decisions import decision
+from trisl_jax.models.assessment import Assessment
+from trisl_jax.models.decisions import Decisions, decision
 from trisl_jax.models.network import Task
+from trisl_jax.models.profiles import STRAYS_CHECKED, Profiles, taught_rows
 from trisl_jax.models.recogniser import Outputs, compiled
 from trisl_jax.models.storage import Stored
 from trisl_jax.pdw import views
 from trisl_jax.pdw.features.recurrences import WINDOW
-from trisl_jax.pdw.features.windows import Pdw, has_parameters, padded
+from trisl_jax.pdw.features.windows import Pdw, as_input, has_parameters, padded
 from trisl_jax.pdw.fitting.answers import TOO_SHORT
-from trisl_jax.pdw.models import timeline
-from trisl_jax.pdw.models.corpus import Corpus, gather
+from trisl_jax.pdw.models import profiling, timeline, traits
+from trisl_jax.pdw.models.corpus import STATE_UNITS, Corpus, gather
 from trisl_jax.pdw.models.modulations import Modulations
+from trisl_jax.pdw.models.profiling import Profiler
 from trisl_jax.pdw.models.trains import Counts, ModeTable, Pooled, TrainRecogniser
-from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
+from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, UNITS, PulseTrain
 from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import Sampler
 from trisl_jax.training.step import Batch
 
 CALIBRATION_VIEWS = 1024
 
-_STRANGE = "Its modulation is unlike that of any class the model learnt."
-_USUAL_SHARE = 0.1
-"""A kind counts in full once a class shows it this often."""
-_OWN_REJECTED = 0.03
-"""The share of impaired trains of its own classes that a model may answer `unknown`."""
+_TRAIN_WITH_UNITS = "Train it again with --units=toa=us,rf=MHz,pw=us, or whichever they are."
+_HELD_OUT = "The accuracy is measured on recordings that were held out."
+
+
+class _Answers(NamedTuple):
+    decisions: Decisions
+    reasons: list[str]
+    measured: Sequence[dict[str, Any]]
+    """What `modulations` says of each train."""
 
 
 def _impaired(corpus: Corpus, rows: np.ndarray, seed: int) -> tuple[list[Pdw], np.ndarray]:
@@ -52,22 +57,33 @@ def _impaired(corpus: Corpus, rows: np.ndarray, seed: int) -> tuple[list[Pdw], n
     return [x[x[:, 0] > 0] for x in seen[usable]], corpus.labels[rows[usable]]
 
 
-class TrainClassifier(TrainRecogniser):
-    """A classifier never learns the differences that its own classes do not need.
+def _shared_among_twins(rng: np.random.Generator, labels: np.ndarray, groups: np.ndarray) -> Any:
+    """Any class of each label's group. A network could part twins only by the receiver's noise."""
+    if len(set(groups)) == len(groups):
+        return labels
+    is_twin = groups[labels, None] == groups
+    return np.where(labels < 0, labels, np.argmax(is_twin * rng.random(is_twin.shape), axis=1))
 
-    So one that is calibrated also asks `modulations` whether a train is like its closest class.
+
+class TrainClassifier(TrainRecogniser):
+    """A network never learns the differences that its own classes do not need.
+
+    So `modulations` finds each train's kinds and values, to hold against its class's profile.
 
     Attributes:
         gate: Its own copy of `modulations`.
-        usual_kinds: For each class and parameter, how usual each kind is, from 0 to 1.
-        least_familiarity: Below this, the answer is `unknown`.
+        profiles: The kinds and the values of each class.
+        units: Those of the trains that it learnt from.
         reads_zeros: Whether a parameter that is 0 throughout counts as present.
     """
 
     gate: Modulations | None = fields.carried(Modulations, None)
-    usual_kinds: Float[Array, "classes 3 kinds+1"] | None = fields.arrays(default=None)
-    least_familiarity: Array | None = fields.number(None)
+    profiles: Profiles | None = fields.arrays(Profiles, None)
+    units: tuple[str | None, ...] = fields.setting(tuple, UNITS)
     reads_zeros: bool = fields.setting(bool, False)
+
+    WEIGHS_TRAITS: ClassVar[bool] = False
+    """Whether the profiles help to choose the class. If not, only a calibrated model has any."""
 
     @classmethod
     def readable(cls, trains: Iterable[PulseTrain]) -> Iterable[PulseTrain]:
@@ -96,19 +112,17 @@ class TrainClassifier(TrainRecogniser):
     def consulted(self) -> list[TrainRecogniser]:
         return [self, self.gate] if self.gate else [self]
 
-    def _familiarity(self, logits: Array, gate_logits: Array) -> Float[Array, " n"]:
-        """The chance that the least usual parameter is of a kind that the closest class showed."""
-        usual = jnp.asarray(self.usual_kinds)[logits.argmax(axis=-1)]
-        chances = jnp.sum(jax.nn.softmax(gate_logits) * usual, axis=-1)
-        return chances[:, np.flatnonzero(self.parameters)].min(axis=-1)
+    def _is_readable(self, counts: Counts) -> Any:
+        has_all = counts.parameters[:, np.flatnonzero(self.parameters)].all(axis=1)
+        return has_all & (counts.pulses >= MIN_PULSES)
 
     @compiled
     def conclude(self, pooled: Sequence[Pooled], counts: Counts) -> Outputs:
-        (logits, embedding), known = pooled[0], counts.pulses >= MIN_PULSES
-        known &= jnp.all(counts.parameters[:, np.flatnonzero(self.parameters)], axis=1)
-        if self.least_familiarity is not None:
-            known &= self._familiarity(logits, pooled[1].logits) >= self.least_familiarity
-        return Outputs(logits, embedding, jax.nn.softmax(logits), known)
+        (logits, embedding), familiarity = pooled[0], jnp.ones(len(counts.pulses))
+        if self.profiles:
+            logits, familiarity = self.profiles.on_kinds(logits, jax.nn.softmax(pooled[1].logits))
+        familiarity = jnp.where(self._is_readable(counts), familiarity, 0)
+        return Outputs(logits, embedding, jax.nn.softmax(logits), familiarity)
 
     def present(self, train: PulseTrain) -> np.ndarray:
         return has_parameters(train.pdw) | (np.array(train.zeroed) & self.reads_zeros)
@@ -121,20 +135,54 @@ class TrainClassifier(TrainRecogniser):
                 f"{where}the model needs {name.upper()}, and the data has none. Name its column "
                 "with --columns, or use --model=modulations, which takes what there is."
             )
+        self._check_units(train)
 
-    def records(self, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Any]:
-        records = []
-        for train, chances, known in zip(trains, *self.recognise(trains), strict=True):
-            note = {} if known else {"note": TOO_SHORT if len(train.pdw) < MIN_PULSES else _STRANGE}
-            records.append(
-                {**decision(self.classes, chances, known), "calibrated": self.calibrated, **note}
-            )
+    def _check_units(self, train: PulseTrain) -> None:
+        for name, own, learnt in zip(PARAMETERS, train.units, self.units, strict=True):
+            if own != learnt and self.profiles and name.upper() in self.profiles.values:
+                where = train.recording and f"{train.recording}: "
+                remedy = f"has none. {STATE_UNITS}" if learnt else f"has one. {_TRAIN_WITH_UNITS}"
+                how = f"in {learnt}" if learnt else "with no unit"
+                raise UserError(
+                    f"{where}the model knows its classes by their {name.upper()}, which it learnt "
+                    f"{how}, and this {name.upper()} {remedy}"
+                )
+
+    def _answers(self, trains: Sequence[PulseTrain], **options: bool) -> _Answers:
+        gate = self.gate or Modulations.shipped()
+        proposals = gate.propose(trains)
+        measured = [own.record for own in gate.answers(trains, proposals, {}, **options)]
+        if not self.profiles:
+            return _Answers(self.run(trains).decisions(), [""] * len(trains), measured)
+        (chances, familiarity), reasons = self.profiles.decide(
+            np.asarray(self.pooled([as_input(train.pdw) for train in trains]).logits),
+            # Profiles without values were made from the network's kinds alone.
+            traits.of_fits(proposals, measured if self.profiles.values else ()),
+            traits.words(self.classes, self.units),
+        )
+        familiarity *= self._is_readable(self.counts(trains))
+        return _Answers(Decisions(chances, familiarity), reasons, measured)
+
+    def recognise(self, examples: Sequence[PulseTrain]) -> Decisions:
+        if not (self.profiles and self.profiles.values):
+            return super().recognise(examples)
+        return self._answers(self.checked(examples)).decisions
+
+    def records(self, trains: Sequence[PulseTrain], modes: ModeTable, **options: bool) -> list[Any]:
+        (decisions, reasons, measured), records = self._answers(trains, **options), []
+        for chances, familiarity, reason, own in zip(*decisions, reasons, measured, strict=True):
+            record = {**decision(self.classes, chances, familiarity), "calibrated": self.calibrated}
+            record |= {name: value for name, value in own.items() if name not in ("mode", "note")}
+            remark = own.get("note", "")
+            note = remark if remark == TOO_SHORT else f"{reason} {remark}".strip()
+            records.append(record | ({"note": note} if note else {}))
         return records
 
     def timeline(self, train: PulseTrain, modes: ModeTable) -> list[Any]:
         (proposal,) = Modulations.shipped().propose([train])
         spans = timeline.segments(train, proposal, functools.partial(timeline.class_edges, self))
-        answers = self.records([train.part(span["start"], span["stop"]) for span in spans], modes)
+        parts = [train.part(span["start"], span["stop"]) for span in spans]
+        answers = self.records(parts, modes, is_segment=True)
         return [span | answer for span, answer in zip(spans, answers, strict=True)]
 
     def verify(self) -> None:
@@ -143,8 +191,8 @@ class TrainClassifier(TrainRecogniser):
             raise ValueError("`parameters` does not name three")
         if self.gate:
             self.gate.verify()
-            if self.least_familiarity is None or self.usual_kinds is None:
-                raise ValueError("the gate is incomplete")
+        if bool(self.gate) != bool(self.profiles):
+            raise ValueError("the gate is incomplete")
 
     @classmethod
     def prepare(cls, config: dict[str, Any], data: Examples, start: Stored | None) -> Task:
@@ -153,12 +201,24 @@ class TrainClassifier(TrainRecogniser):
         rows, parameters = np.flatnonzero(~held), tuple(corpus.parameters.tolist())
         fitted = cls.fit_inputs(config, corpus, rows, start)
         model = cls.untrained(config, corpus.classes, parameters=parameters, **fitted)
-        sampler, labels = Sampler(corpus.labels, rows), cls.training_labels(config, corpus, rows)
+        groups = np.arange(len(corpus.classes))
+        if cls.WEIGHS_TRAITS or held.any():
+            profiler = Profiler(profiling.half_precision_gate(), corpus, not data.is_simulated)
+            model, rows, groups = model._profiled(profiler, rows)
+        # Twins spread as one class.
+        first_twin = np.append(np.argmax(groups[:, None] == groups, axis=1), -1)
+        labels = cls.training_labels(
+            config, corpus._replace(labels=first_twin[corpus.labels]), rows
+        )
+        sampler = Sampler(corpus.labels, rows)
 
         def batch(step: int) -> Batch:
             rng = np.random.default_rng([seed, step])
             return {
-                stream: {"x": model.training_inputs(config, corpus, rng, own), "label": labels[own]}
+                stream: {
+                    "x": model.training_inputs(config, corpus, rng, own),
+                    "label": _shared_among_twins(rng, labels[own], groups),
+                }
                 for stream, own in sampler.draw(rng, config["batch"]).items()
             }
 
@@ -166,27 +226,36 @@ class TrainClassifier(TrainRecogniser):
         calibrate = functools.partial(cls._calibrated, corpus=corpus, held=held, seed=seed)
         return task._replace(calibrate=calibrate) if held.any() else task
 
-    def _with_gate(self, corpus: Corpus, rows: np.ndarray) -> Self:
-        """Adds `modulations`, and the kinds that it finds in each class's labelled trains."""
-        gate, shares = Modulations.shipped(), []
-        # Half precision is ample for a gate, and keeps a model under 2 MB.
-        halved = jax.tree.map(lambda a: np.asarray(a, np.float16), gate.network)
-        gate = gate.replace(network=jax.device_put(halved))
-        for label in range(len(self.classes)):
-            own = [
-                corpus.train(row)[: 2 * WINDOW] for row in rows[corpus.labels[rows] == label][:64]
-            ]
-            shares.append(scipy.special.softmax(gate.pooled(own).logits, axis=-1).mean(axis=0))
-        usual = np.minimum(np.stack(shares) / _USUAL_SHARE, 1).astype(np.float32) ** 2
-        return self.replace(gate=gate, usual_kinds=usual)
+    def _profiled(
+        self, profiler: Profiler, rows: np.ndarray
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """The model with its profiles, the rows that are of its classes, and its twins."""
+        corpus, labels = profiler.corpus, profiler.corpus.labels
+        labelled, unlabelled = rows[labels[rows] >= 0], rows[labels[rows] < 0]
+        taught = labelled[taught_rows(labels[labelled])]
+        found = profiler.traits(taught)
+        profiles = profiler.fit(found, labels[taught])
+        model = self.replace(gate=profiler.gate, units=corpus.units)
+        if not self.WEIGHS_TRAITS:
+            only = jax.device_put(profiles.only_rejecting())
+            return model.replace(profiles=only), rows, np.arange(len(self.classes))
+        assessment = profiler.cross_validated(found, taught)
+        if len(unlabelled):
+            some = unlabelled[taught_rows(labels[unlabelled], STRAYS_CHECKED)]
+            assessment = assessment._replace(strays=profiler.stray_remark(profiles, some))
+            rows = np.setdiff1d(rows, unlabelled[profiler.strays(profiles, unlabelled)])
+        model = model.replace(profiles=jax.device_put(profiles), assessment=assessment)
+        return model, rows, profiles.twins(found, labels[taught])
 
     def _calibrated(self, corpus: Corpus, held: np.ndarray, seed: int) -> Self:
-        xs, labels = _impaired(corpus, np.flatnonzero(held & (corpus.labels >= 0)), seed)
-        model = self._with_gate(corpus, np.flatnonzero(~held))
-        logits, gate_logits = (own.pooled(xs).logits for own in model.consulted())
-        least = np.quantile(model._familiarity(logits, gate_logits), _OWN_REJECTED)
-        return model.replace(
-            calibrated=True,
-            temperature=calibration.fit_temperature(np.asarray(logits), labels),
-            least_familiarity=min(float(least), 0.5),
+        rows = np.flatnonzero(held & (corpus.labels >= 0))
+        xs, labels = _impaired(corpus, rows, seed)
+        temperature = calibration.fit_temperature(np.asarray(self.pooled(xs).logits), labels)
+        model = self.replace(calibrated=True, temperature=temperature)
+        rows = rows[taught_rows(corpus.labels[rows])]
+        guesses = model.recognise([corpus.as_read(row).excerpt() for row in rows]).probabilities
+        truth, closest = (
+            tuple(own.tolist()) for own in (corpus.labels[rows], guesses.argmax(axis=-1))
         )
+        strays = self.assessment.strays if self.assessment else ""
+        return model.replace(assessment=Assessment(truth, closest, (_HELD_OUT,), strays))

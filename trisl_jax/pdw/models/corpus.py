@@ -15,6 +15,8 @@ from trisl_jax.pdw.features.windows import Pdw, as_input, has_parameters
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.training.labels import number_labels
 
+STATE_UNITS = "State the units, as in --units=toa=us,rf=MHz,pw=us."
+
 
 class Corpus(NamedTuple):
     pulses: Float[np.ndarray, "total 3"]
@@ -27,9 +29,13 @@ class Corpus(NamedTuple):
     recordings: list[str]
     parameters: Bool[np.ndarray, " 3"]
     """Which of PRI, RF and PW the trains have."""
+    units: tuple[str | None, ...]
 
     def train(self, row: int) -> Pdw:
         return self.pulses[self.starts[row] :][: self.lengths[row]]
+
+    def as_read(self, row: int) -> PulseTrain:
+        return PulseTrain(np.where(self.parameters, self.train(row), np.nan), self.units)
 
     def crops(self, rng: np.random.Generator, rows: np.ndarray, most: int, least: int) -> list[Pdw]:
         """Up to `most` pulses of each row, from a random start that leaves at least `least`."""
@@ -57,7 +63,7 @@ def _of_all_hosts(own: np.ndarray) -> np.ndarray:
 
 
 def _spool(trains: Iterable[PulseTrain], spool: IO[bytes], source: str) -> list[list[Any]]:
-    """Writes the pulses, and gives each train's length, label, recording and parameters."""
+    """Writes the pulses, and gives each train's length, label, recording, parameters and units."""
     rows, short = [], 0
     for train in trains:
         if len(train.pdw) < MIN_PULSES:
@@ -65,7 +71,8 @@ def _spool(trains: Iterable[PulseTrain], spool: IO[bytes], source: str) -> list[
             continue
         spool.write(as_input(train.pdw).tobytes())
         has = has_parameters(train.pdw).tolist()
-        rows.append([len(train.pdw), str(train.label), str(train.recording), has])
+        units = [unit if own else None for unit, own in zip(train.units, has, strict=True)]
+        rows.append([len(train.pdw), str(train.label), str(train.recording), has, units])
     if short:
         logging.getLogger(__name__).warning(
             "%s: left out %d train(s) of under %d pulses.", source, short, MIN_PULSES
@@ -78,15 +85,33 @@ def gather(trains: Iterable[PulseTrain], source: str) -> Corpus:
     with tempfile.TemporaryFile() as spool:
         parts = hosts.each(lambda: _spool(trains, spool, source))
         pulses = _mapped(spool)
-    lengths, names, recordings, has = ([r[k] for part in parts for r in part] for k in range(4))
-    for own, recording in zip(has, recordings, strict=True):
+    columns = ([row[k] for part in parts for row in part] for k in range(5))
+    lengths, names, recordings, has, units = columns
+    for own, own_units, recording in zip(has, units, recordings, strict=True):
+        odd = f"{recording or 'one'} differs from those before it"
         if own != has[0]:
             name = PARAMETERS[np.argmax(np.not_equal(own, has[0]))]
             raise UserError(
-                f"Only some trains of {source} have {name.upper()}: {recording or 'one'} "
-                f"differs from those before it. Remove the odd ones, or give --columns={name}=."
+                f"Only some trains of {source} have {name.upper()}: {odd}. Remove the odd ones, or "
+                f"give --columns={name}=."
+            )
+        if own_units != units[0]:
+            name = PARAMETERS[np.argmax(np.not_equal(own_units, units[0]))]
+            raise UserError(
+                f"Only some trains of {source} state the unit of {name.upper()}: {odd}. Their "
+                f"values cannot be compared. {STATE_UNITS}"
             )
     classes, labels = number_labels(names, source)
     pulses = (_of_all_hosts(pulses) if hosts.count() > 1 else pulses).reshape(-1, 3)
     starts, parameters = np.cumsum([0, *lengths[:-1]]), np.array(has[0])
-    return Corpus(pulses, starts, np.array(lengths), names, classes, labels, recordings, parameters)
+    return Corpus(
+        pulses,
+        starts,
+        np.array(lengths),
+        names,
+        classes,
+        labels,
+        recordings,
+        parameters,
+        (*units[0],),
+    )

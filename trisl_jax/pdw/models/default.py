@@ -20,9 +20,10 @@ _summarise = jax.jit(functools.partial(recurrences.of_each, recurrences.summary)
 
 
 class SievedClassifier(TrainClassifier):
-    """Reads any units, as it sees only each parameter's ratios to its typical value."""
+    """Its network sees only each parameter's ratios to its typical value, and never the value."""
 
     ENCODERS = ("pulse_net",)
+    WEIGHS_TRAITS = True
 
     @classmethod
     def build(cls, classes: int, encoder: Any, **options: Any) -> nn.Module:

@@ -13,7 +13,7 @@ import numpy as np
 from trisl_jax.draws import key_for
 from trisl_jax.models import storage
 from trisl_jax.models.calibration import fit_temperature
-from trisl_jax.models.decisions import UNKNOWN, Decisions
+from trisl_jax.models.decisions import UNKNOWN, Decisions, as_ruled
 from trisl_jax.models.network import Task
 from trisl_jax.models.recogniser import Outputs, compiled
 from trisl_jax.models.storage import Stored
@@ -75,32 +75,37 @@ class Modulations(TrainRecogniser):
     def conclude(self, pooled: Sequence[Pooled], counts: Counts) -> Outputs:
         ((logits, embedding),) = pooled
         mixed = jnp.mean(jax.nn.softmax(logits)[..., -1], axis=1, where=counts.parameters)
-        known = (mixed < 0.5) & (counts.pulses >= MIN_PULSES)
-        return Outputs(logits, embedding, jax.nn.softmax(logits[..., :-1]), known)
+        familiarity = jnp.where(counts.pulses >= MIN_PULSES, 1 - mixed, 0)
+        return Outputs(logits, embedding, jax.nn.softmax(logits[..., :-1]), familiarity)
 
     def propose(self, trains: Sequence[PulseTrain]) -> list[Proposal]:
         """What the network makes of each train, for the fit to check."""
         found = self.by_window([as_input(train.pdw) for train in trains])
         return [Proposal(own["start"], own["logits"], own["is_true"]) for own in found]
 
-    def _answers(
-        self, trains: Sequence[PulseTrain], modes: ModeTable, **options: bool
+    def answers(
+        self,
+        trains: Sequence[PulseTrain],
+        proposals: Sequence[Proposal] = (),
+        modes: ModeTable | None = None,
+        **options: bool,
     ) -> list[Answer]:
-        pairs = zip(trains, self.propose(trains), strict=True)
-        return [answer(train, proposal, modes, **options) for train, proposal in pairs]
+        """What the fit says of each train. Proposals that are at hand spare the network."""
+        pairs = zip(trains, proposals or self.propose(trains), strict=True)
+        return [answer(train, proposal, modes or {}, **options) for train, proposal in pairs]
 
     def recognise(self, examples: Sequence[PulseTrain]) -> Decisions:
-        answers = self._answers([within_range(train) for train in examples], {})
-        known = np.array([own.known.all() for own in answers])
-        return Decisions(np.stack([own.chances for own in answers]), known)
+        answers = self.answers([within_range(train) for train in examples])
+        chances, known = np.stack([own.chances for own in answers]), [own.known for own in answers]
+        return Decisions(chances, as_ruled(chances.max(axis=-1).prod(axis=-1), np.all(known, 1)))
 
     def records(self, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Any]:
-        return [own.record for own in self._answers(trains, modes)]
+        return [own.record for own in self.answers(trains, modes=modes)]
 
     def timeline(self, train: PulseTrain, modes: ModeTable) -> list[Any]:
         spans = timeline.segments(train, self.propose([train])[0])
         parts = [train.part(span["start"], span["stop"]) for span in spans]
-        answers = self._answers(parts, modes, is_segment=True)
+        answers = self.answers(parts, modes=modes, is_segment=True)
         return [
             span | _as_decision(own.record, modes) for span, own in zip(spans, answers, strict=True)
         ]
@@ -110,7 +115,8 @@ class Modulations(TrainRecogniser):
 
     def truth(self, labels: Sequence[str]) -> np.ndarray:
         table = {**self.config["data"]["modes"], **TRIPLES}
-        return kind_table(table)[class_numbers(labels, list(table))]
+        rows = class_numbers(labels, list(table))
+        return np.where(rows[:, None] < 0, -1, kind_table(table)[rows])
 
     @classmethod
     def prepare(cls, config: dict[str, Any], data: Examples, start: Stored | None) -> Task:

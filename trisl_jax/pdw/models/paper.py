@@ -16,7 +16,7 @@ from trisl_jax.nn import STARSN, Classifier, MomentumPair
 from trisl_jax.nn.baselines import BASELINES
 from trisl_jax.pdw.features.windows import has_parameters
 from trisl_jax.pdw.models.classifier import TrainClassifier
-from trisl_jax.pdw.models.corpus import Corpus
+from trisl_jax.pdw.models.corpus import STATE_UNITS, Corpus
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.training.examples import Examples
 
@@ -32,7 +32,7 @@ def _with_units(train: PulseTrain) -> PulseTrain:
             where = train.recording and f"{train.recording}: "
             raise UserError(
                 f"{where}the `paper` recipe reads absolute values, and {name.upper()} has no "
-                "unit. State the units, as in --units=toa=us,rf=MHz,pw=us."
+                f"unit. {STATE_UNITS}"
             )
     return train
 
@@ -90,8 +90,7 @@ class PaperClassifier(TrainClassifier):
         return jnp.where(windows[..., :1] > 0, x, 0)
 
     def check_train(self, train: PulseTrain) -> None:
-        super().check_train(train)
-        _with_units(train)
+        super().check_train(_with_units(train))
 
     def verify(self) -> None:
         super().verify()

@@ -40,10 +40,8 @@ def class_edges(model: TrainRecogniser, train: PulseTrain) -> list[int]:
     switches = np.flatnonzero(np.diff(held_path(scores, _SWITCH_COST)))
     edges = [0, *one_edge_each(starts[switches] + (GLANCE + STRIDE) // 2), len(x)]
     # A whole stretch tells more than its glances did, so neighbours may turn out alike.
-    probabilities, known = model.recognise(
-        [train.part(*span) for span in itertools.pairwise(edges)]
-    )
-    answers = np.column_stack([probabilities.argmax(axis=-1), known])
+    found = model.recognise([train.part(*span) for span in itertools.pairwise(edges)])
+    answers = np.column_stack([found.probabilities.argmax(axis=-1), found.known])
     changes = np.flatnonzero(np.any(np.diff(answers, axis=0), axis=1)) + 1
     return [edges[change] for change in changes if GLANCE < edges[change] < len(x) - GLANCE]
 

@@ -160,14 +160,20 @@ class TrainRecogniser(NetworkRecogniser):
         found = self.by_window(xs)
         return Pooled(*(np.stack([own[f].mean(axis=0) for own in found]) for f in Pooled._fields))  # type: ignore[arg-type]
 
-    def run(self, examples: Sequence[PulseTrain]) -> Outputs:
-        for train in examples:
+    def counts(self, trains: Sequence[PulseTrain]) -> Counts:
+        has = np.stack([self.present(train) for train in trains])
+        return Counts(np.array([len(train.pdw) for train in trains]), has)  # type: ignore[arg-type]
+
+    def checked(self, trains: Sequence[PulseTrain]) -> list[PulseTrain]:
+        """The trains as the model reads them, or an error."""
+        for train in trains:
             self.check_train(train)
-        xs = [as_input(within_range(train).pdw) for train in examples]
-        has = np.stack([self.present(train) for train in examples])
+        return [within_range(train) for train in trains]
+
+    def run(self, examples: Sequence[PulseTrain]) -> Outputs:
+        xs = [as_input(train.pdw) for train in self.checked(examples)]
         pooled = [model.pooled(xs) for model in self.consulted()]
-        counts = Counts(np.array([len(x) for x in xs]), has)  # type: ignore[arg-type]
-        return in_chunks(self.conclude, pooled, counts, size=64)
+        return in_chunks(self.conclude, pooled, self.counts(examples), size=64)
 
     def present(self, train: PulseTrain) -> Bool[np.ndarray, " 3"]:
         """Which parameters the train has, as this model sees it."""
@@ -184,9 +190,7 @@ class TrainRecogniser(NetworkRecogniser):
         modes: ModeTable | None = None,
         **options: Any,
     ) -> list[TrainRecord]:
-        for train in examples:
-            self.check_train(train)
-        examples = [within_range(train) for train in examples]
+        examples = self.checked(examples)
         kind_table(modes := modes or self.config["data"]["modes"])
         if timeline:
             answers = [{"segments": self.timeline(train, modes)} for train in examples]
