@@ -16,6 +16,8 @@ _SHARES = (0.2, 0.9)
 """Of the signal's energy, what the stronger of two pulses may hold."""
 _DEAREST = 110.0
 """In nats. A shape that costs more is a patchwork of both pulses."""
+_IMITATORS = ("2FSK", "MPSK", "QPSK", "Costas", "Stepped")
+"""Classes that can pass for the sum of two pulses even at a lower cost."""
 _WEAK = 600.0
 """With less energy over the noise, a second pulse need not show as misfit."""
 _SHORT_PULSE = 25
@@ -39,7 +41,7 @@ _CLICK_WIDTH = 0.1
 _CLICK_DB = 5.0
 
 
-def _is_weak(fit: Fit) -> bool:
+def is_weak(fit: Fit) -> bool:
     return fit.residual.signal + fit.residual.missed < _WEAK * fit.residual.density
 
 
@@ -75,12 +77,17 @@ def _seeds(first: Examined) -> list[Fit]:
     is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (
         not simple or _direct_energy(simple[0]) > _SHARES[1] * total or is_echoed
     )
-    if is_whole and not _is_weak(best) and not _has_more(first.prepared.x, best):
+    if is_whole and not is_weak(best) and not _has_more(first.prepared.x, best):
         return []
     by_label = {
         fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total
     }
-    return [fit for fit in simple if by_label.get(fit.guess.label) is fit][:_SEEDS]
+    seeds = [fit for fit in simple if by_label.get(fit.guess.label) is fit]
+    # Where the chosen fit leaves nothing that shows, a rival's remainder would only be that pulse.
+    is_settled = is_whole and best.arrived.echoed < _MOST_MISFIT and first.choice.fit is best
+    if is_settled and best.guess.cost < _DEAREST and best.guess.label not in _IMITATORS:
+        return [best] if best.evidence > _LEAST_EVIDENCE else []
+    return seeds[:_SEEDS]
 
 
 def _as_complex(first: Examined) -> Pulse:
@@ -150,7 +157,7 @@ def _is_stuck(fits: list[Fit]) -> bool:
 def _is_explained(own: Examined) -> bool:
     if not own.choice.known or (fit := own.choice.fit) is None:
         return False
-    return _flaw(fit) < (_MOST_WEAK_MISFIT if _is_weak(fit) else _MOST_MISFIT)
+    return _flaw(fit) < (_MOST_WEAK_MISFIT if is_weak(fit) else _MOST_MISFIT)
 
 
 def _are_apart(pair: list[Examined]) -> bool:

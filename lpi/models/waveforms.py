@@ -13,7 +13,8 @@ from jaxtyping import Array, Complex
 
 from lpi.features import framing, matched_filters
 from lpi.fitting.answers import Examined, examine
-from lpi.fitting.overlaps import separated
+from lpi.fitting.fits import best_of
+from lpi.fitting.overlaps import is_weak, separated
 from lpi.models.migrate import RETIRED_NETWORKS
 from lpi.models.waveform_net import OwnWaveformNet, WaveformNet
 from lpi.records import Pulse, PulseRecord
@@ -33,7 +34,10 @@ SHIPPED = Path(__file__).parents[1] / "shipped"
 CALIBRATION_PULSES = 4096
 
 _LIKELY_PART = 0.5
-"""What is left of a record is fitted only if the network gives its classes this chance."""
+"""What is left of a record is fitted only if the network gives its classes this chance.
+
+In a weak record, where that is mostly noise, the network must also take it for a pulse.
+"""
 _NOISE_ANSWERED = 0.003
 """The share of pure noise records that calibration lets pass for a pulse."""
 _MOST_DOUBT_WITH_A_LINE = 0.85
@@ -136,9 +140,11 @@ class Waveforms(NetworkRecogniser):
     def _separated(self, first: Examined, among: Sequence[str]) -> list[PulseRecord]:
         """A record for each pulse that lies in an example. A row of a batch keeps to one."""
 
+        is_faint = bool(first.fits) and is_weak(best_of(first.fits))
+
         def part(pulse: Pulse) -> Examined | None:
             (chances,), (familiarity,) = self.run([pulse]).decisions()
-            is_likely = chances.sum() > _LIKELY_PART
+            is_likely = chances.sum() > _LIKELY_PART and (familiarity >= FAMILIAR or not is_faint)
             return self._examined(pulse, chances, familiarity, among) if is_likely else None
 
         pulses = separated(first, part)
