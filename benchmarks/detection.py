@@ -20,6 +20,8 @@ from trisl_jax.launch import runtime
 
 FIRST_SEED = 1_000_000
 NOISE_SAMPLES = 10_000_000
+FALSE_REPORT_SAMPLES = 500
+"""Noise now and then gives an `unknown` that is shorter than this, with or without a signal."""
 
 
 def _random(*keys: int) -> np.random.Generator:
@@ -116,18 +118,25 @@ def pairs(workdir: Path) -> None:
         )
 
 
+def _is_that_sweep(record: dict, truth: dict) -> bool:
+    errors = [(record[key] or 0) / truth[key] - 1 for key in ("period_s", "bandwidth_hz")]
+    is_named = record["continuous"] and (record["label"], record["shape"]) == (
+        "LFM",
+        truth["shape"],
+    )
+    return is_named and max(np.abs(errors)) <= 0.01
+
+
 def fmcw(workdir: Path) -> None:
-    """One continuous LFM record, with its shape, and its period and band within 1%."""
-    hits, model = [], lpi.load()
-    for k in range(100):
-        x, truth = recordings.fmcw(_random(6, k))
-        first, *others = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0), model) or [None]
-        is_one = bool(first) and not others and first["continuous"] and first["label"] == "LFM"
-        errors = [
-            (first[key] or 0) / truth[key] - 1 for key in ("period_s", "bandwidth_hz") if is_one
-        ]
-        hits.append(is_one and first["shape"] == truth["shape"] and max(np.abs(errors)) <= 0.01)
-    row("right", share(np.array(hits)))
+    """One LFM record with its shape, period and band within 1%; and that with no false report."""
+    hits, alone, model = [], [], lpi.load()
+    for k in range(150):
+        x, truth = recordings.fmcw(_random(8, k))
+        records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0), model)
+        own = [r for r in records if r["label"] != "unknown" or r["width_s"] > FALSE_REPORT_SAMPLES]
+        hits.append(len(own) == 1 and _is_that_sweep(own[0], truth))
+        alone.append(hits[-1] and len(records) == 1)
+    row("right", share(np.array(hits)), "and with no false report", share(np.array(alone)))
 
 
 def memory(workdir: Path) -> None:

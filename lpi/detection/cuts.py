@@ -102,7 +102,9 @@ def _excerpt(long: Long, sweep: Sweep | None, longest: int) -> Span:
         length = min(max(_EXCERPT_PERIODS * sweep.period, length), box.duration)
     elif sweep and long.ridge:
         times = long.ridge.times
-        ends = np.array([times[0], *ridges.resets(long.ridge), times[-1]])
+        is_triangle = sweep.shape == "triangle"
+        inner = ridges.turns(long.ridge, sweep) if is_triangle else ridges.resets(long.ridge)
+        ends = np.array([times[0], *inner, times[-1]])
         leg = int(np.diff(ends).argmax())
         middle, length = round(ends[leg : leg + 2].mean()), min(length, 0.8 * np.diff(ends)[leg])
     return middle - int(length) // 2, middle + int(length) // 2

@@ -109,6 +109,13 @@ def resets(ridge: Ridge) -> Float[np.ndarray, " resets"]:
     return ((ridge.times[:-1] + ridge.times[1:]) / 2)[steps > 4 * np.median(steps) + _STRAY]
 
 
+def turns(ridge: Ridge, sweep: Sweep) -> Float[np.ndarray, " turns"]:
+    """When a triangle is at either end of its band."""
+    f = scipy.ndimage.median_filter(ridge.frequencies, _MEDIAN_POINTS, mode="nearest")
+    places = scipy.signal.find_peaks(np.abs(f - sweep.centre), prominence=sweep.band / 4)[0]
+    return ridge.times[places]
+
+
 def without(x: Samples, ridge: Ridge) -> Samples:
     """The samples through a notch that follows the ridge."""
     first, last = int(ridge.times[0]), min(int(ridge.times[-1]), len(x))

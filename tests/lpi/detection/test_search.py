@@ -218,3 +218,10 @@ def test_a_slow_sweep_that_lingers_in_a_band_is_one_report():
     x = noise(len(law)) + sweep(0.148 + 0.115 * law, 0)
     (pulse,) = search.find_pulses(x, sample_rate_hz=1.0)
     assert (pulse.whole.sweep.period, pulse.whole.sweep.band) == pytest.approx((257e3, 0.115), 0.01)
+
+
+def test_the_excerpt_of_a_slow_triangle_holds_no_turn():
+    law = 1 - abs(2 * ((np.arange(315_000) / 124_000 + 0.27) % 1) - 1)
+    (pulse,) = search.find_pulses(noise(len(law)) + sweep(0.075 * law, 0), sample_rate_hz=1.0)
+    held = law[round(pulse.offset * pulse.decimation) :][: round(len(pulse.iq) * pulse.decimation)]
+    assert len(set(np.sign(np.diff(held)))) == 1
