@@ -183,7 +183,9 @@ class Survey:
             span = {"start_s": own[0]["start_s"], "stop_s": own[-1]["start_s"] + own[-1]["width_s"]}
             apart = np.diff(_column(own, "start_s"))
             span["interval_s"] = float(np.median(apart)) if len(apart) else None
-            rest = {"waveform": pooling.pooled(own, weak, self._name), "channel": own[0]["channel"]}
+            waveform = pooling.pooled(own, weak, self._name)
+            rest = {"amplitude": record.get("amplitude", waveform["snr_db"]), "waveform": waveform}
+            rest["channel"] = own[0]["channel"]
             found.append({"emitter": None} | record | {"emitter": str(number)} | span | rest)
         if found and (unassigned := len(pulses) - sum(map(len, groups))):
             found[0]["unassigned"] = unassigned

@@ -177,13 +177,14 @@ def _margin(box: Box, floor: Floor) -> float:
 
 
 def _is_seen_again(one: Box, other: Box) -> bool:
-    """Whether the two cover much the same, or one is only a hop of the other, of its power."""
+    """Whether the two cover much the same, or one is only some hops of the other, of its power."""
     part, whole = sorted((one, other), key=lambda box: box.duration)
     is_hop = (
         whole.clearance(part) < 0.8 * (part.low - part.high) and part.power < _ALIKE * whole.power
     )
-    covered = part if is_hop and whole.power < _ALIKE * part.power else whole
-    return whole.overlap(part) > 0.7 * covered.duration and whole.clearance(part) < 0
+    if is_hop and whole.power < _ALIKE * part.power:
+        return whole.overlap(part) > 0.25 * part.duration
+    return whole.overlap(part) > 0.7 * whole.duration and whole.clearance(part) < 0
 
 
 def _distinct(found: Sequence[Box], *, is_short: bool) -> list[Box]:

@@ -32,6 +32,8 @@ _NOISE_DOUBT = 0.03
 _NETWORK_WEIGHT = 3.0
 _FAINT = 50.0
 """A pulse with less evidence may be fitted only in part."""
+_TURN_COST = 40.0
+"""Two sweeps that cross are far likelier than two that turn just where they meet."""
 _SETTLED = 2.0
 """A round that gains fewer nats is the last."""
 _MOST_MISFIT = 0.05
@@ -79,15 +81,16 @@ def _seeds(first: Examined) -> list[Fit]:
     )
     if is_whole and not is_weak(best) and not _has_more(first.prepared.x, best):
         return []
-    by_label = {
-        fit.guess.label: fit for fit in simple[::-1] if _direct_energy(fit) > _SHARES[0] * total
-    }
+    simple = [fit for fit in simple if _direct_energy(fit) > _SHARES[0] * total]
+    by_label = {fit.guess.label: fit for fit in simple[::-1]}
     seeds = [fit for fit in simple if by_label.get(fit.guess.label) is fit]
     # Where the chosen fit leaves nothing that shows, a rival's remainder would only be that pulse.
     is_settled = is_whole and best.arrived.echoed < _MOST_MISFIT and first.choice.fit is best
     if is_settled and best.guess.cost < _DEAREST and best.guess.label not in _IMITATORS:
         return [best] if best.evidence > _LEAST_EVIDENCE else []
-    return seeds[:_SEEDS]
+    # Two sweeps that cross can also be followed as two that turn where they meet.
+    lines = [fit for fit in simple if fit.guess.label == "LFM" and not fit.guess.shape.repeats]
+    return seeds[:_SEEDS] + [fit for fit in lines[:1] if all(fit is not f for f in seeds[:_SEEDS])]
 
 
 def _as_complex(first: Examined) -> Pulse:
@@ -118,7 +121,8 @@ class _Pair(NamedTuple):
 
     def length(self, samples: int) -> float:
         """The nats that it takes to state the record as these two and noise."""
-        return samples * float(np.log(self.left + 1e-30)) + sum(f.guess.cost for f in self.fits)
+        costs = (fit.guess.cost + _TURN_COST * bool(fit.guess.shape.triangle) for fit in self.fits)
+        return samples * float(np.log(self.left + 1e-30)) + sum(costs)
 
 
 def _flaw(fit: Fit) -> float:

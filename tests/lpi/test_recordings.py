@@ -130,3 +130,13 @@ def test_classes_name_the_candidates(trisl):
     assert (status, [row.split(",")[1] for row in out.split()]) == (0, ["label", "unknown", "CW"])
     with pytest.raises(UserError, match="LFM"):
         lpi.predict("two.npz", classes=["chirp"])
+
+
+def test_two_sweeps_that_cross_are_not_two_that_turn():
+    up, x = np.exp(2j * np.pi * np.cumsum(np.linspace(-0.06, 0.06, 2000))), np.zeros(3000, complex)
+    x[150:2150] += 3 * up
+    x[850:2850] += 3 * up.conj()
+    x += np.random.default_rng(0).normal(size=(3000, 2)) @ [1, 1j] / 2**0.5
+    records = lpi.predict(x, sample_rate_hz=1.0)
+    assert [record["shape"] for record in records] == ["up", "down"]
+    assert [record["bandwidth_hz"] for record in records] == pytest.approx([0.12] * 2, rel=0.02)
