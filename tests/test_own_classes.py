@@ -47,6 +47,12 @@ def test_modes_of_one_radar_on_another_receiver(model, errors):
     assert records[len(TAUGHT)]["note"].startswith("Its RF is")
 
 
+def test_the_order_of_a_stagger_is_part_of_a_class(model):
+    levels = TAUGHT["four levels"].pri_us[[0, 2, 3, 1]]
+    (record,) = pdw.predict(trains({"": TAUGHT["plain"]._replace(pri_us=levels)}), model)
+    assert (record["label"], record["note"][:21]) == ("unknown", "Its usual PRI step is")
+
+
 def test_the_network_is_not_asked_to_part_twins_nor_shown_strays(task):
     batches = [task.batch(step) for step in range(20)]
     x, labels = (np.concatenate([b["labelled"][key] for b in batches]) for key in ("x", "label"))
@@ -85,6 +91,19 @@ def test_another_receiver_adds_errors_and_moves_no_mean():
     assert deviations.min() == 0 < 0.02 < deviations.max() < 0.07
 
 
+def test_a_fit_names_the_narrow_chirps_that_the_encoder_doubts():
+    def pulse(seed, samples, band, label=""):
+        x = signals.from_frequency(0.1 + band * np.linspace(-0.5, 0.5, samples))
+        return lpi.Pulse(signals.received(RNG(seed), signals.Sent(x, (), {}), 15), 2e7, label)
+
+    taught = [pulse(k, 300 + 200 * k, 0.4 - 0.07 * k, "chirp") for k in range(3)]
+    taught += [pulse(k, 300 + 200 * k, 0, "tone") for k in range(3)]
+    model = lpi.train(configs.load("lpi"), data=taught)
+    narrow = [pulse(seed, 1200, 0.06, "chirp") for seed in range(4)]
+    assert [record["label"] for record in lpi.predict(narrow, model)] == ["chirp"] * 4
+    assert lpi.score(model, narrow).rows()[0]["unknown"] == 0
+
+
 def test_one_code_at_two_widths_through_the_command_line(trisl):
     def write(path, counts, seed):
         rng, rows = RNG(seed), [name for name, count in counts.items() for _ in range(count)]
@@ -104,4 +123,4 @@ def test_one_code_at_two_widths_through_the_command_line(trisl):
     assert (row["accuracy"], row["unknown"], row["unknown other"]) == (1, 0, 1)
     assert Path("run/unknown.png").exists()
     record = lpi.predict("test.npz", "run")[-1]
-    assert (record["chips"], record["note"][:28]) == (7, "Its number of chips is 7, wh")
+    assert (record["chips"], record["note"][:13]) == (7, "Its number of")

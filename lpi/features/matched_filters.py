@@ -5,6 +5,7 @@ no filter matches, as for a delayed pulse, that answer is zero and the encoder d
 """
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -59,8 +60,16 @@ def _answers(filters: Filters, x: Records) -> Answers:
     return in_chunks(functools.partial(answers, filters), x, size=32)
 
 
-def fit(x: Records, labels: Int[np.ndarray, " n"]) -> tuple[Filters, Answers] | None:
-    """The filters and every example's answer; None unless they name 90% of unseen examples."""
+class Matched(NamedTuple):
+    filters: Filters
+    answers: Answers
+    """Of every example."""
+    accuracy: float
+    """The share of labelled examples that filters learnt without them name rightly."""
+
+
+def fit(x: Records, labels: Int[np.ndarray, " n"]) -> Matched | None:
+    """None unless the filters name 90% of the examples that they have not seen."""
     classes = labels.max() + 1
     own = [np.flatnonzero(labels == k)[: _LABELS[1]] for k in range(classes)]
     if min(map(len, own)) < _LABELS[0]:
@@ -76,4 +85,4 @@ def fit(x: Records, labels: Int[np.ndarray, " n"]) -> tuple[Filters, Answers] | 
     found = _answers(filters, x)
     # An example must not be matched to itself, and the SVM must also learn to do without.
     found[rows] = unseen * (fold > 0)[:, None]
-    return filters, found
+    return Matched(filters, found, float(unseen[np.arange(len(rows)), labels[rows]].mean()))

@@ -16,7 +16,7 @@ from lpi.fitting.answers import Examined
 from lpi.models import traits
 from lpi.models.profiling import PulseSpool, profile
 from lpi.models.pulses import shipped
-from lpi.models.svm import SvmRecogniser, TrainingSet
+from lpi.models.svm import SvmRecogniser, TrainingSet, cross_validated
 from lpi.models.waveforms import SHIPPED, Encoded, Waveforms, pulse_records
 from lpi.records import Pulse, PulseRecord
 from trisl_jax import losses
@@ -25,7 +25,7 @@ from trisl_jax.errors import UserError
 from trisl_jax.models import fields, storage
 from trisl_jax.models.assessment import Assessment
 from trisl_jax.models.decisions import Decisions
-from trisl_jax.models.profiles import Profiles, Traits
+from trisl_jax.models.profiles import Profiles
 from trisl_jax.models.recogniser import Outputs, Recogniser
 from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import number_labels
@@ -94,15 +94,20 @@ class EncoderSvm(SvmRecogniser):
     ) -> tuple[Decisions, list[str]]:
         encoded = self.encoder.encode_pulses(examples)
         outputs = in_chunks(self._by_shape, encoded, size=32)
-        found = Traits(traits.kinds(encoded.outputs), traits.values(examined))
+        found = traits.of_fits(traits.kinds(encoded.outputs), examined, self.encoder.classes)
         words = traits.words(self.classes, self.encoder.classes)
         (chances, familiarity), reasons = self.profiles.decide(outputs.logits, found, words)
         return Decisions(chances, familiarity * outputs.familiarity), reasons
 
     def recognise(self, examples: Sequence[Pulse]) -> Decisions:
-        if not self.profiles.values:
-            return super().recognise(examples)
-        return self._answers(examples, shipped().examine(examples))[0]
+        if self.profiles.values:
+            return self._answers(examples, shipped().examine(examples))[0]
+        # Without values, a fit can only make a pulse more familiar. So only strangers need one.
+        chances, familiarity = decisions = super().recognise(examples)
+        if strangers := [examples[row] for row in np.flatnonzero(~decisions.known)]:
+            again = self._answers(strangers, shipped().examine(strangers))[0]
+            familiarity[~decisions.known] = again.familiarity
+        return Decisions(chances, familiarity)
 
     def describe(
         self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
@@ -142,7 +147,10 @@ class EncoderSvm(SvmRecogniser):
             profiled = profile(np.concatenate(kinds), labels, pulses, words)
         features, filters = np.concatenate(parts), None
         if config["matched_filters"] and (matched := matched_filters.fit(records, labels)):
-            filters, features = matched[0], np.hstack([features, matched[1]])
+            # The SVM comes to lean on them, so they must not miss what the encoder alone names.
+            alone = cross_validated(config, TrainingSet(features, labels, recordings), classes)
+            if matched.accuracy > np.mean(np.equal(alone.truth, alone.guesses)):
+                filters, features = matched.filters, np.hstack([features, matched.answers])
         model = cls.create(
             config,
             classes,

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -51,12 +52,14 @@ class Profiled(NamedTuple):
     """As in a `TrainingSet`."""
 
 
-def _traits(kinds: np.ndarray, pulses: PulseSpool, rows: Rows) -> Traits:
+def _traits(kinds: np.ndarray, pulses: PulseSpool, rows: Rows, words: Words) -> Traits:
     if not len(pulses):
         return Traits(kinds[rows], {})
-    shown = progress.track(rows.tolist(), "Measuring")
-    each = [traits.values(shipped().examine([pulses[row]])) for row in shown]
-    return Traits(kinds[rows], {name: np.hstack([own[name] for own in each]) for name in each[0]})
+    each = [
+        traits.of_fits(kinds[[row]], shipped().examine([pulses[row]]), words.kinds[:-1])
+        for row in progress.track(rows.tolist(), "Measuring")
+    ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *each)
 
 
 def profile(
@@ -65,7 +68,7 @@ def profile(
     """The classes' profiles. They have no values if the spool is empty."""
     labelled, unlabelled = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
     taught = labelled[taught_rows(labels[labelled])]
-    found, first = _traits(kinds, pulses, taught), pulses[taught[0]] if len(pulses) else None
+    found, first = _traits(kinds, pulses, taught, words), pulses[taught[0]] if len(pulses) else None
     gauges = traits.gauges(first.sample_rate_hz * first.decimation if first else 0)
 
     def fit(rows: Any) -> Profiles:
@@ -77,7 +80,7 @@ def profile(
     own, strays = fit(slice(None)), ""
     if len(unlabelled):
         some = unlabelled[taught_rows(labels[unlabelled], STRAYS_CHECKED)]
-        checked = _traits(kinds, pulses, some) if own.values else Traits(kinds[some], {})
+        checked = _traits(kinds, pulses, some, words)
         strays = assessment.of_strays(own.stray_reasons(checked, words), len(some))
     kept = np.flatnonzero((labels >= 0) | ~own.are_strays(kinds))
     return Profiled(own, kept, strays, weighed)

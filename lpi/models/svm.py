@@ -52,6 +52,28 @@ def _machine(config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray) -> Ke
     return SelfTrainingSVC(**options).fit(x, labels).machine_
 
 
+def cross_validated(
+    config: Mapping[str, Any], training: TrainingSet, classes: Sequence[str], temperature: float = 1
+) -> Assessment:
+    """How an SVM on these features answers labelled pulses that it has not learnt from."""
+    rows = np.flatnonzero(training.labels >= 0)
+    rows = rows[taught_rows(training.labels[rows])]
+    x, labels = training.features[rows], training.labels[rows]
+
+    def guess(learnt: np.ndarray, tested: np.ndarray) -> np.ndarray:
+        logits = _machine(config, x[learnt], labels[learnt]).margins(x[tested]) / temperature
+        if training.weighed:
+            logits = training.weighed(logits, learnt, tested)
+        return logits.argmax(axis=1)
+
+    found = cross_validate(labels, [training.recordings[row] for row in rows], classes, guess)
+    is_part = len(rows) < len(training.labels)
+    return found.remarking(
+        f"That check leaves out unlabelled pulses, and labels beyond {MOST_TAUGHT} a class. The "
+        "model learns from all." * is_part
+    )
+
+
 @jax.jit
 def _classify(svm: KernelMachine, temperature: Array, z: Array, known: Array) -> Outputs:
     # A GPU's usual products are too coarse for differences of large sums.
@@ -113,33 +135,16 @@ class SvmRecogniser(PulseRecogniser):
         margins = in_chunks(trial.classify, features[scored], scored[scored], size=256).logits
         return calibration.fit_temperature(margins, labels[scored])
 
-    def _cross_validated(
-        self, config: Mapping[str, Any], x: np.ndarray, training: TrainingSet
-    ) -> Assessment:
-        rows = np.flatnonzero(training.labels >= 0)
-        rows = rows[taught_rows(training.labels[rows])]
-        x, labels = x[rows], training.labels[rows]
-
-        def guess(learnt: np.ndarray, tested: np.ndarray) -> np.ndarray:
-            logits = _machine(config, x[learnt], labels[learnt]).margins(x[tested])
-            logits = logits / float(self.temperature)
-            if training.weighed:
-                logits = training.weighed(logits, learnt, tested)
-            return logits.argmax(axis=1)
-
-        recordings = [training.recordings[row] for row in rows]
-        found = cross_validate(labels, recordings, self.classes, guess)
-        is_part = len(rows) < len(training.labels)
-        return found._replace(strays=self.assessment.strays if self.assessment else "").remarking(
-            f"It learns from up to {MOST_TAUGHT} labels a class, and no unlabelled pulse." * is_part
-        )
+    def _assessed(self, config: Mapping[str, Any], training: TrainingSet) -> Assessment:
+        found = cross_validated(config, training, self.classes, float(self.temperature))
+        return found._replace(strays=self.assessment.strays if self.assessment else "")
 
     def fitted(self, config: Mapping[str, Any], training: TrainingSet) -> Self:
         """The model with its SVM and its assessment, and a calibration if labels can be spared."""
         model, x = self.reduced(config, training.features)
         if temperature := self._temperature(config, training):
             model = model.replace(temperature=temperature, calibrated=True)
-        model = model.replace(assessment=model._cross_validated(config, x, training))
+        model = model.replace(assessment=model._assessed(config, training._replace(features=x)))
         return model._with_svm(config, x, training.labels)
 
     @classmethod

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lpi.fitting.answers import Examined
-from trisl_jax.models.profiles import Words
+from trisl_jax.models.profiles import Traits, Words
 from trisl_jax.models.recogniser import Outputs
 from trisl_jax.models.values import Gauge
 
@@ -14,6 +14,7 @@ _TOLERANCE = 0.02
 _CARRIER_TOLERANCE = 0.002
 _TUNING_ERROR = 0.005
 """As a share of the sample rate. Near 0 Hz, a centre is trusted no more closely."""
+_NAMED = 0.5
 _CLEAR_DB = 3.0
 """With no fit, the energy shows a width and a band only from this SNR."""
 
@@ -26,7 +27,10 @@ def gauges(sample_rate_hz: float = 0.0) -> dict[str, Gauge]:
         "bandwidth": Gauge(_TOLERANCE, "MHz"),
         "centre": Gauge(_CARRIER_TOLERANCE, "MHz", knee=knee),
         "number of chips": Gauge(_TOLERANCE),
+        "number of phase changes": Gauge(_TOLERANCE),
+        "code's highest sidelobe": Gauge(_TOLERANCE, "chips"),
         "number of hops": Gauge(_TOLERANCE),
+        "chirp rate": Gauge(2 * _TOLERANCE, "MHz/µs", weight=0.5),
     }
 
 
@@ -45,6 +49,16 @@ def kinds(encoded: Outputs) -> Any:
     return chances.__array_namespace__().concat([named, ~known], axis=1)[:, None]
 
 
+def _of_code(code: Sequence[int]) -> dict[str, float]:
+    """Two numbers in which most codes of one length differ."""
+    if len(set(code)) < 2:
+        return {}
+    chips = np.exp(2j * np.pi * np.array(code) / (2 if max(code) == 1 else 4))
+    sidelobes = np.abs(np.correlate(chips, chips, "full"))[len(code) :]
+    changes = np.count_nonzero(np.diff(code))
+    return {"number of phase changes": float(changes), "code's highest sidelobe": sidelobes.max()}
+
+
 def _values(examined: Examined) -> dict[str, float | None]:
     found: Any = examined.measurements()
     is_clear = examined.choice.known or (found["snr_db"] or 0) >= _CLEAR_DB
@@ -56,10 +70,18 @@ def _values(examined: Examined) -> dict[str, float | None]:
         "bandwidth": found["bandwidth_hz"] / 1e6,
         "centre": found["center_hz"] / 1e6,
         "number of chips": found["chips"],
+        **_of_code(found["code"] or []),
+        "chirp rate": found["chirp_rate_hz_per_s"] and found["chirp_rate_hz_per_s"] / 1e12,
         "number of hops": len(found["tones_hz"] or ()) or None,
     }
 
 
-def values(examined: Sequence[Examined]) -> dict[str, np.ndarray]:
+def of_fits(proposed: np.ndarray, examined: Sequence[Examined], waveforms: Sequence[str]) -> Traits:
+    """The encoder's `kinds`, with any of its `waveforms` that a fit finds; and the fits' values."""
+    found = np.array(proposed)
+    for chances, own in zip(found[:, 0], examined, strict=True):
+        fitted = np.array([own.choice.chances.get(name, 0) for name in waveforms])
+        if own.choice.known and fitted.sum() > _NAMED:
+            chances[:-1], chances[-1] = np.maximum(chances[:-1], fitted), 0
     each = [_values(own) for own in examined]
-    return {name: np.array([own.get(name) for own in each], float) for name in gauges()}
+    return Traits(found, {n: np.array([own.get(n) for own in each], float) for n in gauges()})

@@ -58,6 +58,12 @@ def test_values_have_no_say_where_kinds_suffice_and_each_example_is_a_new_emitte
     assert len(set(own.twins(found, labels))) == 2
 
 
+def test_the_reason_speaks_of_a_class_that_has_the_examples_kinds():
+    own, *_ = taught([1000, 250], error=0, kind=np.repeat([0, 1], 5))
+    _, reasons = answers(own, traits([600], kind=1), by_shape=[40.0, 0.0])
+    assert reasons == ["Its PRI is 600 µs, where track has 250 µs."]
+
+
 def test_what_is_unlike_every_class_is_unknown_with_the_reason():
     own, *_ = taught([1000, 250], error=0)
     strangers = traits([250, 600, 250, np.nan], [9700, 9000, 9000, 9000], [0, 0, 1, 0])

@@ -103,9 +103,10 @@ class Profiles(NamedTuple):
         each = [own.familiarity(traits.values[name]) for name, own in self.taught().items()]
         return np.dstack([self.kind_familiarity(traits.kinds), *each])
 
-    def _reason(self, traits: Traits, label: int, trait: int, words: Words) -> str:
-        """Why one example is not of a class."""
+    def _reason(self, traits: Traits, label: int, each: np.ndarray, words: Words) -> str:
+        """Why one example is not of a class. `each` is its familiarity in every trait."""
         own, aspects = words.classes[label], len(words.aspects)
+        trait = each[:aspects].argmin() if each[:aspects].min() < FAMILIAR else each.argmin()
         if trait < aspects:
             kind = words.kinds[traits.kinds[trait].argmax()]
             return f"Its {words.aspects[trait]} is {kind}, which {own} never showed."
@@ -135,10 +136,12 @@ class Profiles(NamedTuple):
         """The final answers, and for each that is `unknown` the reason."""
         chances = scipy.special.softmax(self.logits(by_shape, traits), axis=-1)
         closest = chances.argmax(axis=-1)
-        each = self._familiarity(traits)[np.arange(len(closest)), closest]
-        familiarity, reasons = each.min(axis=-1), [""] * len(closest)
+        each, reasons = self._familiarity(traits), [""] * len(closest)
+        familiarity = each[np.arange(len(closest)), closest].min(axis=-1)
+        blamed = _least_unlike(each, len(words.aspects), chances)
         for row in np.flatnonzero(familiarity < FAMILIAR):
-            reasons[row] = self._reason(traits.rows(row), closest[row], each[row].argmin(), words)
+            label = blamed[row] if each[row, blamed[row]].min() < FAMILIAR else closest[row]
+            reasons[row] = self._reason(traits.rows(row), label, each[row, label], words)
         for row in np.flatnonzero((familiarity >= FAMILIAR) & (chances.max(axis=-1) < _SURE)):
             if name := self._unmeasured(traits.rows(row), closest[row]):
                 familiarity[row] = 0
@@ -152,9 +155,9 @@ class Profiles(NamedTuple):
     def stray_reasons(self, traits: Traits, words: Words) -> list[str]:
         """For each example that is unlike every class, why it is not of the least unlike."""
         each = self._familiarity(traits)
-        closest = np.log(each + 1e-9).sum(axis=-1).argmax(axis=-1)
+        closest = _least_unlike(each, len(words.aspects), each.prod(axis=-1))
         return [
-            self._reason(traits.rows(row), closest[row], each[row, closest[row]].argmin(), words)
+            self._reason(traits.rows(row), closest[row], each[row, closest[row]], words)
             for row in np.flatnonzero(each.min(axis=-1).max(axis=-1) < FAMILIAR)
         ]
 
@@ -165,12 +168,18 @@ class Profiles(NamedTuple):
         is_like = members.T @ self.kind_familiarity(traits.kinds).min(axis=-1) >= FAMILIAR
         evidence = np.zeros((len(labels), classes))
         for name, own in self.taught().items():
-            evidence += own.evidence(traits.values[name], labels)
+            evidence += own._replace(fineness=np.float32(1)).evidence(traits.values[name], labels)
         lead = evidence[np.arange(len(labels)), labels, None] - evidence
         is_parted = (members.T @ (lead > _PARTED) >= _SURE) | np.eye(classes, dtype=bool)
         _, groups = scipy.sparse.csgraph.connected_components(is_like & is_like.T)
         is_whole = [is_parted[np.ix_(groups == own, groups == own)].all() for own in groups]
         return np.where(is_whole, groups, classes + np.arange(classes))
+
+
+def _least_unlike(each: np.ndarray, aspects: int, chances: np.ndarray) -> Labels:
+    """For each example, the likeliest of the classes that show its kinds, or else of all."""
+    has_kinds = each[..., :aspects].min(axis=-1) >= FAMILIAR
+    return np.argmax(np.where(has_kinds, 1, 1e-30) * (chances + 1e-20), axis=-1)
 
 
 def _usual(kinds: Float[np.ndarray, "n aspects kinds"]) -> Float[np.ndarray, "aspects kinds"]:

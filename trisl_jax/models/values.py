@@ -20,7 +20,7 @@ _STEADY = 2.0
 _STEADY_IF_TELLING = 6.0
 """The widest spread of a value that a class holds steady. One that parts classes may be wider."""
 _LEAST_SPREAD = 0.5
-_LEAST_LIMIT = 5.0
+_LEAST_LIMIT = 3.5
 _OWN_REJECTED = 1e-3
 _WORST_EVIDENCE = -9.0
 _TELLING = 2.5

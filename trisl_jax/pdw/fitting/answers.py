@@ -11,7 +11,7 @@ from trisl_jax.pdw.fitting.changes import changed_parameters
 from trisl_jax.pdw.fitting.description import Description, describe
 from trisl_jax.pdw.fitting.pri import is_close
 from trisl_jax.pdw.fitting.pulses import Proposal, Pulses, pulses_of
-from trisl_jax.pdw.fitting.series import CLUTTER, NO_CLOCK
+from trisl_jax.pdw.fitting.series import CLUTTER, NO_CLOCK, Order
 from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS, PulseTrain
 from trisl_jax.pdw.simulation.patterns import KINDS
 
@@ -41,6 +41,8 @@ class Answer(NamedTuple):
     chances: Float[np.ndarray, "3 kinds"]
     known: Bool[np.ndarray, " 3"]
     record: dict[str, Any]
+    orders: Mapping[str, Order]
+    """For each parameter whose levels come in a fixed cycle, each level with its successor."""
 
 
 def _has_strict_clock(description: Description) -> bool:
@@ -147,8 +149,9 @@ def answer(
     if known.any():
         record["unexplained"] = int(description.unexplained().sum())
         record |= _bearing_and_power(train, ~description.unexplained())
+    orders = {name: own.fit.order for name, own in description.parameters.items() if own.fit.order}
     labels = [record[name] and record[name]["label"] for name in PARAMETERS]
     record["mode"] = next((name for name, kinds in modes.items() if list(kinds) == labels), None)
     if note := " ".join(dict.fromkeys(filter(None, notes))):
         record["note"] = note
-    return Answer(chances, known | ~present, record)
+    return Answer(chances, known | ~present, record, orders)

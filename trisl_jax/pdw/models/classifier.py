@@ -151,13 +151,14 @@ class TrainClassifier(TrainRecogniser):
     def _answers(self, trains: Sequence[PulseTrain], **options: bool) -> _Answers:
         gate = self.gate or Modulations.shipped()
         proposals = gate.propose(trains)
-        measured = [own.record for own in gate.answers(trains, proposals, {}, **options)]
+        fitted = gate.answers(trains, proposals, {}, **options)
+        measured = [own.record for own in fitted]
         if not self.profiles:
             return _Answers(self.run(trains).decisions(), [""] * len(trains), measured)
         (chances, familiarity), reasons = self.profiles.decide(
             np.asarray(self.pooled([as_input(train.pdw) for train in trains]).logits),
             # Profiles without values were made from the network's kinds alone.
-            traits.of_fits(proposals, measured if self.profiles.values else ()),
+            traits.of_fits(proposals, fitted if self.profiles.values else ()),
             traits.words(self.classes, self.units),
         )
         familiarity *= self._is_readable(self.counts(trains))

@@ -46,8 +46,7 @@ class Profiler(NamedTuple):
             return Traits(self._kinds([self.corpus.train(row)[: 2 * WINDOW] for row in rows]), {})
         trains = [self.corpus.as_read(row).part(0, _FITTED_PULSES) for row in rows]
         proposals = self.gate.propose(trains)
-        records = [own.record for own in self.gate.answers(trains, proposals)]
-        return traits.of_fits(proposals, records, teaches=True)
+        return traits.of_fits(proposals, self.gate.answers(trains, proposals), teaches=True)
 
     def fit(self, found: Traits, labels: Rows) -> Profiles:
         own = profiles.fit(found, labels, traits.gauges(self.corpus.units), kinds_count=True)
@@ -75,5 +74,5 @@ class Profiler(NamedTuple):
 
         recordings = [self.corpus.recordings[row] for row in rows]
         return assessment.cross_validate(labels, recordings, classes, guess).remarking(
-            "It counts the kinds and the values alone, as the network has seen every label."
+            "It is that of the measured kinds and values alone. The network may do better."
         )
