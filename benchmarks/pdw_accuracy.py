@@ -32,7 +32,7 @@ def _only(pulses: int, per_class: int, *together: tuple[float, float]) -> dict:
 
 def _print_means(sweeps: Sequence[Sweep]) -> None:
     for cells in zip(*(sweep.cells for sweep in sweeps), strict=True):
-        row(cells[0].condition, over_seeds([cell.right.mean() for cell in cells]))
+        row(cells[0].stated(), over_seeds([cell.right.mean() for cell in cells]))
     row("calibration error", over_seeds([sweep.calibration_error() for sweep in sweeps]))
 
 
@@ -52,8 +52,11 @@ def _rejection(model: Recogniser, seed: int) -> tuple[float, float]:
 
 
 def paper_small(workdir: Path) -> None:
-    """Fixed modes, three seeds."""
-    recipes = [configs.load("pdw", "paper_small", {"seed": seed}) for seed in SEEDS]
+    """Fixed modes, under both protocols. Each of three seeds also draws the six emitters."""
+    recipes = [
+        configs.load("pdw", "paper_small", {"seed": seed, "data.emitter_seed": seed})
+        for seed in SEEDS
+    ]
     _print_means([pdw.sweep_recipe(config, workdir / str(config.seed)) for config in recipes])
 
 
@@ -63,30 +66,15 @@ def default(workdir: Path) -> None:
         pdw.train(configs.load("pdw", "default", {"seed": s}), workdir / str(s)) for s in SEEDS
     ]
     print("4,000 pulses")
-    _print_means([pdw.sweep(model) for model in models])
-    print("4,000 pulses, the network alone")
-    plan = _only(4000, 50, (0.5, 0), (0, 0.5))
+    plan = _only(4000, 20, (0, 0), (0.5, 0), (0, 0.5))
+    _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in models])
+    print("256 pulses: the model, then its network alone")
+    plan = _only(256, 200, (0.7, 0.5))
+    _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in models])
     alone = [model.replace(gate=None, profiles=None) for model in models]
     _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in alone])
-    print("256 pulses")
-    plan = _only(256, 200, (0, 0), (0.5, 0), (0, 0.5), (0.7, 0.5))
-    _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in models])
     kept, rejected = zip(*map(_rejection, models, SEEDS), strict=True)
     row("own modes kept", over_seeds(kept), "other triples rejected", over_seeds(rejected))
-
-
-def twenty_labels(workdir: Path) -> None:
-    """Calibration and rejection from 20 labels a class and no unlabelled data, one seed."""
-    model = pdw.train(
-        configs.load("pdw", "default", {"data.labelled": 20, "data.unlabelled": 0}), workdir
-    )
-    sweep = pdw.sweep(model, configs.override(model.config, {"sweep.pulses": 256}))
-    row(
-        "calibration error",
-        f"{sweep.calibration_error():.1%}",
-        "kept, rejected",
-        _rejection(model, 0),
-    )
 
 
 def _interleave(trains: np.ndarray) -> np.ndarray:
@@ -187,4 +175,4 @@ def timeline(workdir: Path) -> None:
 
 if __name__ == "__main__":
     runtime.configure()
-    main(paper_small, default, twenty_labels, modulations, timeline)
+    main(paper_small, default, modulations, timeline)

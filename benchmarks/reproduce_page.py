@@ -23,7 +23,9 @@ HEADING = "## Tables\n"
 
 
 def _curves(axes: Axes, results: Results, axis: str, names: Mapping[str, str]) -> None:
-    rows = {row.method: row for row in results.rows if row.data == "varied"}
+    rows = {
+        row.method: row for row in results.rows if row.data == "varied" and row.protocol != "paper"
+    }
     for number, (method, name) in enumerate(names.items()):
         pages.curve(axes, results, rows[method], axis, plots.style(number, label=name))
     axes.set_ylabel("accuracy (%)")

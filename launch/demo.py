@@ -74,8 +74,9 @@ def _pulse_trains(workdir: Path) -> list[Section]:
     sweeps = {}
     for name, (folder, config) in recipes.items():
         _say(f"Pulse trains: training `{name}`. Compiling takes up to a minute.")
-        sweeps[name] = pdw.sweep_recipe(config, workdir / folder)
-        save_sweep(sweeps[name], workdir / folder / "sweep", overwrite=True)
+        sweep = pdw.sweep_recipe(config, workdir / folder)
+        save_sweep(sweep, workdir / folder / "sweep", overwrite=True)
+        sweeps[name] = sweep.by_protocol().get("strict", sweep)
     return _compare("pdw", "Six varied work modes, 256 pulses (reduced run)", sweeps, workdir)
 
 

@@ -23,7 +23,7 @@ from trisl_jax.evaluation.sweep import (
     Condition,
     Simulator,
     Sweep,
-    run_sweep,
+    Trial,
     score_labelled,
     untaught_names,
 )
@@ -336,7 +336,8 @@ class Track(abc.ABC, Generic[E]):
                 the model's own.
 
         Returns:
-            A `Sweep`, with a cell for each SNR, or for each pair of missing and false ratios.
+            A `Sweep`, with a cell for each SNR, or for each pair of missing and false ratios. A
+            model of the pdw `paper` recipes has each pair under both protocols, `strict` first.
 
         >>> import lpi
         >>> from trisl_jax import configs
@@ -347,19 +348,19 @@ class Track(abc.ABC, Generic[E]):
         """
         loaded = self.load(model)
         config = loaded.tested(settings.resolve(config or loaded.config, self.name))
+        return Sweep(loaded.classes, self.swept(loaded, config))
+
+    def trial(self, model: Recogniser, config: Mapping[str, Any]) -> Trial:
+        """The examples and the conditions of a config's sweep, with a model's right answers."""
         names, simulate = self.test_set(config)
+        if untaught := untaught_names(names, truth := model.truth(names)):
+            raise untaught_error(untaught, model.classes)
         labels = np.tile(np.arange(len(names)), config["sweep"]["per_class"])
-        if untaught := untaught_names(names, truth := loaded.truth(names)):
-            raise untaught_error(untaught, loaded.classes)
-        cells = run_sweep(
-            simulate,
-            loaded.recognise_simulated,
-            key_for(config["seed"], "test"),
-            labels,
-            truth[labels],
-            self.conditions(config["sweep"]),
-        )
-        return Sweep(loaded.classes, cells)
+        key, conditions = key_for(config["seed"], "test"), self.conditions(config["sweep"])
+        return Trial(simulate, key, labels, truth[labels], conditions)
+
+    def swept(self, model: Recogniser, config: Mapping[str, Any]) -> list[Cell]:
+        return self.trial(model, config).run(model.recognise_simulated)
 
     def _trained_under(
         self, config: Mapping[str, Any], workdir: PathLike | None, condition: Condition

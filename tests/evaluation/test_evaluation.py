@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
 from trisl_jax.evaluation import metrics, plots
-from trisl_jax.evaluation.sweep import Cell, Sweep, run_sweep
+from trisl_jax.evaluation.sweep import Cell, Sweep, Trial
 from trisl_jax.models import calibration
 from trisl_jax.models.decisions import Decisions
 
@@ -61,7 +61,7 @@ def test_a_sweep_finds_the_error_rate_that_theory_gives(tmp_path):
         return Decisions(jax.nn.softmax(jnp.c_[-x, x]), jnp.ones(len(x)))
 
     labels, conditions = np.arange(2010) % 2, [{"snr_db": -6.0}, {"snr_db": 0.0}]
-    cells = run_sweep(simulate, recognise, jax.random.key(0), labels, labels, conditions)
+    cells = Trial(simulate, jax.random.key(0), labels, labels, conditions).run(recognise)
     sweep = Sweep(("$\\frac$", "=b"), cells)
     for row in sweep.rows():
         theory = scipy.stats.norm.cdf(10 ** (row["snr_db"] / 20))

@@ -19,7 +19,7 @@ from matplotlib.text import Text
 
 from trisl_jax._host.files import PathLike, atomic_path, refuse_existing, write_csv, write_text
 from trisl_jax.evaluation.metrics import wilson_interval
-from trisl_jax.evaluation.sweep import Sweep, readable
+from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.models.decisions import FAMILIAR
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -128,6 +128,8 @@ def save_figure(figure: Figure, path: PathLike, *, overwrite: bool = False) -> N
 def accuracy_curves(sweeps: Mapping[str, Sweep]) -> Figure:
     """A panel for each quantity swept, with the others at zero, and a curve for each sweep.
 
+    A sweep with two protocols has a curve for each.
+
     Args:
         sweeps: By the name that each gets in the legend.
 
@@ -140,6 +142,11 @@ def accuracy_curves(sweeps: Mapping[str, Sweep]) -> Figure:
     >>> accuracy_curves({"shipped": lpi.sweep("waveforms", config)}).axes[0].get_xlabel()
     'SNR (dB)'
     """
+    sweeps = {
+        ", ".join(filter(None, [name, protocol])): own
+        for name, sweep in sweeps.items()
+        for protocol, own in sweep.by_protocol().items()
+    }
     names = list(next(iter(sweeps.values())).cells[0].condition)
     figure = Figure(
         figsize=(4.8 * max(len(names), 1) + 2 * (len(sweeps) > 1), 3.6), layout="constrained"
@@ -181,10 +188,16 @@ def accuracy_figure(sweep: Sweep) -> Figure:
 def rejection_figure(sweep: Sweep) -> Figure:
     """Untaught examples answered `unknown` against taught ones kept, as the limit moves."""
     figure, (axes,) = grid(1, columns=1, size=(4.8, 3.8))
-    axes.plot(*(100 * np.array(sweep.rejection_curve())), color=COLOURS[0], label="any limit")
+    axes.plot(
+        *(100 * np.array(sweep.rejection_curve())),
+        color=COLOURS[0],
+        label="as the least familiarity varies",
+    )
     kept = np.concatenate([cell.decisions.known for cell in sweep.cells]).mean()
     refused = np.mean(np.concatenate(list(sweep.untaught.values())) < FAMILIAR)
-    axes.plot(100 * kept, 100 * refused, "o", color=COLOURS[1], label="the model's limit")
+    axes.plot(
+        100 * kept, 100 * refused, "o", color=COLOURS[1], label="the model's own, which is 0.5"
+    )
     axes.set(xlabel="taught examples kept (%)", ylabel="untaught examples answered unknown (%)")
     axes.set(xlim=(-2, 102), ylim=(-2, 102))
     axes.grid(alpha=0.3)
@@ -223,7 +236,7 @@ def confusion_matrices(sweep: Sweep) -> Figure:
     """A matrix for each condition."""
     matrices = {}
     for cell in sweep.cells:
-        condition = ", ".join(f"{name} {text}" for name, text in readable(cell.condition).items())
+        condition = ", ".join(f"{name} {text}" for name, text in cell.stated().items())
         matrices[f"{condition}\n{cell.right.mean():.1%} right"] = sweep.confusion(cell)
     return confusion_grid(matrices, sweep.classes)
 

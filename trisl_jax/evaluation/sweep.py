@@ -42,6 +42,12 @@ class Cell(NamedTuple):
     condition: Condition
     truth: Int[np.ndarray, " n *parts"]
     decisions: Decisions
+    protocol: str = ""
+    """`strict` or `paper`, where a sweep of pulse trains has both."""
+
+    def stated(self) -> dict[str, str]:
+        """The protocol and the condition, as text."""
+        return ({"protocol": self.protocol} if self.protocol else {}) | readable(self.condition)
 
     @property
     def guess(self) -> Int[np.ndarray, " n *parts"]:
@@ -85,13 +91,18 @@ class Sweep(NamedTuple):
             for name, own in self.untaught.items()
         ]
 
+    def by_protocol(self) -> dict[str, "Sweep"]:
+        names = dict.fromkeys(cell.protocol for cell in self.cells)
+        return {n: self._replace(cells=[c for c in self.cells if c.protocol == n]) for n in names}
+
     def confusion(self, cell: Cell) -> Int[np.ndarray, "true guessed"]:
         return metrics.confusion(cell.truth, cell.guess, len(self.classes))
 
     def confidences(self) -> tuple[np.ndarray, np.ndarray]:
-        """The confidence of every answer in every cell, and whether it is right."""
-        confidence = [cell.decisions.probabilities.max(axis=-1) for cell in self.cells]
-        right = [cell.guess == cell.truth for cell in self.cells]
+        """The confidence of every answer under the first protocol, and whether it is right."""
+        cells = self.by_protocol()[self.cells[0].protocol].cells
+        confidence = [cell.decisions.probabilities.max(axis=-1) for cell in cells]
+        right = [cell.guess == cell.truth for cell in cells]
         return np.concatenate(confidence).ravel(), np.concatenate(right).ravel()
 
     def calibration_error(self) -> float:
@@ -110,7 +121,8 @@ class Sweep(NamedTuple):
                     shares[f"accuracy {self.classes[k]}"] = counts[k] / counts.sum()
             shares |= {f"unknown {own['label']}": own["unknown"] for own in self.untaught_rows()}
             rounded = {name: round(float(share), 5) for name, share in shares.items()}
-            rows.append({**cell.condition, "examples": len(cell.right), **rounded})
+            row = {**cell.condition, "examples": len(cell.right), **rounded}
+            rows.append(row | ({"protocol": cell.protocol} if cell.protocol else {}))
         return rows
 
     def readable_untaught(self) -> list[dict[str, str]]:
@@ -127,7 +139,7 @@ class Sweep(NamedTuple):
         """The `rows` as text, with a column for each class if there are few."""
         lines = []
         for cell, row in zip(self.cells, self.rows(), strict=True):
-            line = readable(cell.condition) | {
+            line = cell.stated() | {
                 "accuracy": f"{row['accuracy']:.1%}",
                 "95% interval": f"{100 * row['low']:.1f} to {100 * row['high']:.1f}",
                 "unknown": f"{row['unknown']:.1%}",
@@ -185,23 +197,26 @@ def simulate_chunks(
     return spread(on_chunk, progress.track(range(0, len(own), size), title))
 
 
-def run_sweep(
-    simulate: Simulator,
-    recognise: Callable[[Array], Decisions],
-    key: PRNGKeyArray,
-    labels: Int[np.ndarray, " n"],
-    truth: Int[np.ndarray, " n *parts"],
-    conditions: Sequence[Condition],
-) -> list[Cell]:
-    """Simulates an example of each label under every condition, and recognises them all.
+class Trial(NamedTuple):
+    """An example of each label, to be simulated under every condition."""
 
-    Each host takes its share of the examples.
-    """
-    options: dict[str, Any] = {"part": hosts.share, "title": "Sweep", "then": recognise}
-    chunks = simulate_chunks(simulate, key, labels, conditions, **options)
-    parts = hosts.joined(lambda: [list(decisions) for decisions in chunks])
-    fields = [np.concatenate(field, axis=1) for field in zip(*parts, strict=True)]
-    return [Cell(c, truth, Decisions(*own)) for c, *own in zip(conditions, *fields, strict=True)]
+    simulate: Simulator
+    key: PRNGKeyArray
+    labels: Int[np.ndarray, " n"]
+    truth: Int[np.ndarray, " n *parts"]
+    conditions: Sequence[Condition]
+
+    def each(self, then: Callable[[Array], Sequence[Array]]) -> list[np.ndarray]:
+        """What `then` makes of the examples, shaped (conditions, n, ...). Hosts share the work."""
+        options: dict[str, Any] = {"part": hosts.share, "title": "Sweep", "then": then}
+        chunks = simulate_chunks(self.simulate, self.key, self.labels, self.conditions, **options)
+        parts = hosts.joined(lambda: [list(fields) for fields in chunks])
+        return [np.concatenate(field, axis=1) for field in zip(*parts, strict=True)]
+
+    def run(self, recognise: Callable[[Array], Any]) -> list[Cell]:
+        """A cell for each condition, with the `Decisions` that `recognise` gives."""
+        answers = zip(self.conditions, *self.each(recognise), strict=True)
+        return [Cell(condition, self.truth, Decisions(*own)) for condition, *own in answers]
 
 
 def untaught_names(names: Sequence[str], truth: Int[np.ndarray, " n *parts"]) -> list[str]:

@@ -111,6 +111,13 @@ def add_false_pulses(
     return _each_train(add, key, train, ratio)
 
 
+def only_splitting(train: Received) -> Received:
+    """Equation 2 as printed: a false pulse splits an interval, and repeats the last RF and PW."""
+    pdw, source = train
+    before = jax.lax.cummax(jnp.where(source >= 0, jnp.arange(len(pdw)), 0))
+    return Received(pdw.at[:, 1:].set(jnp.where(pdw[:, :1] > 0, pdw[before, 1:], 0)), source)
+
+
 @functools.partial(jax.jit, static_argnames="pulses")
 def _add_false(
     key: PRNGKeyArray, train: Received, ratio: Array, *, low: Array, high: Array, pulses: int | None

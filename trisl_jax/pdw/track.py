@@ -9,10 +9,12 @@ from trisl_jax._host.files import PathLike
 from trisl_jax._host.folders import Part
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
-from trisl_jax.evaluation.sweep import Condition, Simulator, simulate_chunks
+from trisl_jax.evaluation.sweep import Cell, Condition, Simulator, simulate_chunks
+from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.pdw.deinterleaving.windows import sort_pulses
 from trisl_jax.pdw.io import readers, writers
 from trisl_jax.pdw.io.readers import ByRole
+from trisl_jax.pdw.models import protocols
 from trisl_jax.pdw.models.default import SievedClassifier
 from trisl_jax.pdw.models.modulations import Modulations
 from trisl_jax.pdw.models.paper import PaperClassifier
@@ -92,6 +94,11 @@ class PulseTrains(Track[PulseTrain]):
         modes, plan = Modes.from_config(config["data"]), config["sweep"]
         most = max(condition["missing"] for condition in self.conditions(plan))
         return modes.names, modes.simulator(plan["pulses"], max_missing=most)
+
+    def swept(self, model: Recogniser, config: Mapping[str, Any]) -> list[Cell]:
+        if isinstance(model, PaperClassifier):
+            return protocols.of_model(self.trial(model, config), model)
+        return super().swept(model, config)
 
     def plot(
         self, examples: Sequence[PulseTrain], records: Sequence[Any] | None = None

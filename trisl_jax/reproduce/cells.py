@@ -17,6 +17,7 @@ from trisl_jax.evaluation.sweep import Cell, Sweep
 from trisl_jax.models import storage
 from trisl_jax.models.decisions import Decisions
 from trisl_jax.models.recogniser import Recogniser
+from trisl_jax.pdw.models import protocols
 from trisl_jax.reproduce.design import Runner
 from trisl_jax.track import Track
 from trisl_jax.training import own_code
@@ -33,7 +34,10 @@ def _kept_model(config: dict[str, Any], folder: Path) -> Recogniser:
 
 def train_and_sweep(config: dict[str, Any], test: dict[str, Any], folder: Path) -> Sweep:
     model = _kept_model(config, folder)
-    sweep = TRACKS[config["track"]].sweep(model, test)
+    if config["track"] == "pdw":
+        sweep = Sweep(model.classes, protocols.of_model(pdw.TRACK.trial(model, test), model))
+    else:
+        sweep = lpi.sweep(model, test)
     if model.PER_CONDITION:
         shutil.rmtree(folder)  # A PCA takes up to 90 MB, and there is one for each SNR.
     return sweep
@@ -89,7 +93,11 @@ class Job(NamedTuple):
 
 def _write(path: Path, result: Result) -> None:
     cells = result.sweep.cells
-    header = [result.sweep.classes, [cell.condition for cell in cells], result.seconds]
+    header = [
+        result.sweep.classes,
+        [(cell.condition, cell.protocol) for cell in cells],
+        result.seconds,
+    ]
     arrays = {
         "truth": np.stack([cell.truth for cell in cells]),
         "probabilities": np.stack([cell.decisions.probabilities for cell in cells]),
@@ -100,9 +108,11 @@ def _write(path: Path, result: Result) -> None:
 
 def _read(path: Path) -> Result:
     arrays = read_npz(path)
-    classes, conditions, seconds = json.loads(str(arrays["header"]))
+    classes, stated, seconds = json.loads(str(arrays["header"]))
     parts = zip(
-        conditions, arrays["truth"], arrays["probabilities"], arrays["familiarity"], strict=True
+        stated, arrays["truth"], arrays["probabilities"], arrays["familiarity"], strict=True
     )
-    cells = [Cell(condition, truth, Decisions(*rest)) for condition, truth, *rest in parts]
+    cells = [
+        Cell(own, truth, Decisions(*rest), protocol) for (own, protocol), truth, *rest in parts
+    ]
     return Result(Sweep(tuple(classes), cells), seconds)

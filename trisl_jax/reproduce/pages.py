@@ -46,7 +46,7 @@ def curve(axes: Axes, results: Results, row: Row, axis: str, style: dict[str, An
 def _curves(results: Results) -> Figure:
     def panel(row: Row) -> str:
         return (
-            f"{row.method.rpartition(': ')[0]}, {row.data}" if results.table.by_class else row.data
+            f"{row.method.rpartition(': ')[0]}, {row.test}" if results.table.by_class else row.test
         )
 
     def name(row: Row) -> str:
@@ -68,7 +68,7 @@ def _curves(results: Results) -> Figure:
 
 def _bars(results: Results) -> Figure:
     columns, rows = results.table.columns, results.rows
-    names = [plots.literal(f"{row.method}, {row.data}") for row in rows]
+    names = [plots.literal(f"{row.method}, {row.test}") for row in rows]
     figure = Figure(figsize=(3 + 2.2 * len(columns), 1.2 + 0.25 * len(rows)), layout="constrained")
     grid = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
     for number, (axes, column) in enumerate(zip(grid, columns, strict=True)):
@@ -91,7 +91,7 @@ def figure(results: Results) -> Figure:
     if not results.table.confusions:
         return _curves(results) if results.table.columns[0].axis else _bars(results)
     matrices = {
-        f"{row.method}, {row.data}\n{column.name}": row.sweep.confusion(cell)
+        f"{row.method}, {row.test}\n{column.name}": row.sweep.confusion(cell)
         for row in results.rows
         for column, cell in zip(results.table.columns, row.sweep.cells, strict=True)
     }

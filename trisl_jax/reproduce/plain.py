@@ -14,9 +14,10 @@ from lpi.simulation.waveforms import render
 from trisl_jax import pdw
 from trisl_jax._host.batching import in_chunks
 from trisl_jax.draws import key_for
-from trisl_jax.evaluation.sweep import Sweep, run_sweep
+from trisl_jax.evaluation.sweep import Sweep, Trial
 from trisl_jax.models.decisions import Decisions
 from trisl_jax.pdw import views
+from trisl_jax.pdw.models import protocols
 from trisl_jax.pdw.simulation.benchmark import Modes
 from trisl_jax.reproduce.cells import labelled_examples
 
@@ -60,13 +61,10 @@ def statistics_and_forest(config: dict[str, Any], test: dict[str, Any], folder: 
     forest = RandomForestClassifier(200, random_state=config["seed"], n_jobs=-1)
     forest.fit([statistics(x) for x in seen], rows % len(modes.names))
     labels = np.tile(np.arange(len(modes.names)), plan["per_class"])
-    cells = run_sweep(
-        modes.simulator(plan["pulses"], max_missing=max(plan["missing"])),
+    simulate, key = pdw.TRACK.test_set(test)[1], key_for(test["seed"], "test")
+    cells = protocols.under_both(
+        Trial(simulate, key, labels, labels, pdw.TRACK.conditions(plan)),
         lambda xs: _certain(forest.predict_proba([statistics(x) for x in np.asarray(xs)])),
-        key_for(test["seed"], "test"),
-        labels,
-        labels,
-        pdw.TRACK.conditions(plan),
     )
     return Sweep(modes.names, cells)
 
@@ -77,12 +75,8 @@ def matched_filter_bank(config: dict[str, Any], test: dict[str, Any], folder: Pa
     kinds = np.array(kinds_of(classes.names))
     bank = np.asarray(jax.jit(jax.vmap(lambda kind: render(fixed_waveform(kind), SAMPLES)))(kinds))
     labels = np.tile(np.arange(len(kinds)), test["sweep"]["per_class"])
-    cells = run_sweep(
-        classes,
-        lambda iq: _certain(jax.nn.softmax(abs(iq @ bank.conj().T) / SAMPLES**0.5)),
-        key_for(test["seed"], "test"),
-        labels,
-        labels,
-        lpi.TRACK.conditions(test["sweep"]),
+    key, conditions = key_for(test["seed"], "test"), lpi.TRACK.conditions(test["sweep"])
+    cells = Trial(classes, key, labels, labels, conditions).run(
+        lambda iq: _certain(jax.nn.softmax(abs(iq @ bank.conj().T) / SAMPLES**0.5))
     )
     return Sweep(classes.names, cells)

@@ -18,6 +18,13 @@ class Row(NamedTuple):
     """A cell for each column, with the examples of every seed."""
     config: Mapping[str, Any]
     """That of its last run."""
+    protocol: str = ""
+    """`strict` or `paper`, for pulse trains."""
+
+    @property
+    def test(self) -> str:
+        """The data and the protocol, in words."""
+        return self.data + f", {self.protocol} protocol" * bool(self.protocol)
 
 
 def _text(score: Score, column: Column, seeds: int) -> str:
@@ -61,7 +68,7 @@ class Results(NamedTuple):
                 if row.method == method:
                     pairs = zip(self.table.columns, row.scores, strict=True)
                     own = {c.name: _text(score, c, len(self.seeds)) for c, score in pairs}
-                    lines.append({"method": method, "data": row.data, **own})
+                    lines.append({"method": method, "data": row.test, **own})
         return lines
 
     def records(self) -> list[dict[str, Any]]:
@@ -75,5 +82,6 @@ class Results(NamedTuple):
                     {"method": row.method, "data": row.data, "column": column.name}
                     | {"ours": value, "low": low, "high": high, "paper": theirs[number]}
                     | {"scale": self.scale, "seeds": len(self.seeds)}
+                    | ({"protocol": row.protocol} if row.protocol else {})
                 )
         return records

@@ -13,6 +13,7 @@ from trisl_jax import configs  # type: ignore[attr-defined]
 from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.sweep import Sweep
+from trisl_jax.pdw.models.protocols import PROTOCOLS
 from trisl_jax.reproduce import cells, lpi_tables, pdw_tables, scores
 from trisl_jax.reproduce.cells import TRACKS, Job
 from trisl_jax.reproduce.design import NONE, Column, DataSet, Method, Overrides, Table
@@ -158,11 +159,19 @@ def _rows(plan: Plan, data: DataSet, method: Method, workdir: Path) -> Iterator[
             return scores.seconds(results)
         return scores.accuracy(results, column, name)
 
-    pairs, classes = list(zip(table.columns, runs, strict=True)), runs[0][0].sweep.classes
-    sweep = Sweep(classes, [scores.pooled([r.sweep for r in own], c) for c, own in pairs])
-    for name in classes if table.by_class else [None]:
-        title = f"{method.name}: {name}" if name else method.name
-        yield Row(data.name, title, [score(c, own, name) for c, own in pairs], sweep, job.config)
+    def under(protocol: str, result: cells.Result) -> cells.Result:
+        """A score on the training set has no protocol, and stands under both."""
+        return result._replace(sweep=result.sweep.by_protocol().get(protocol, result.sweep))
+
+    classes = runs[0][0].sweep.classes
+    for protocol in PROTOCOLS if table.track == "pdw" else [""]:
+        each = ([under(protocol, result) for result in own] for own in runs)
+        pairs = list(zip(table.columns, each, strict=True))
+        sweep = Sweep(classes, [scores.pooled([r.sweep for r in own], c) for c, own in pairs])
+        for name in classes if table.by_class else [None]:
+            title = f"{method.name}: {name}" if name else method.name
+            found = [score(column, own, name) for column, own in pairs]
+            yield Row(data.name, title, found, sweep, job.config, protocol)
 
 
 def run(plans: Sequence[Plan], workdir: PathLike) -> Iterator[Results]:

@@ -77,6 +77,7 @@ def simulate_train(
     max_missing: float = 0.8,
     scene: Scene = BENCHMARK,
     emitter_key: PRNGKeyArray | None = None,
+    only_splits: bool = False,
 ) -> Train:
     """Simulates one train of a random emitter.
 
@@ -90,6 +91,7 @@ def simulate_train(
             above it gives NaN.
         scene: The emitters' ranges and the receiver's errors.
         emitter_key: If given, this draws the emitter, so that many trains can share one.
+        only_splits: Whether a false pulse repeats the RF and PW before it, and has no random ones.
 
     Returns:
         PRI (µs), RF (MHz) and PW (µs). `kinds`, `missing` and `false` may be traced, and the train
@@ -111,6 +113,7 @@ def simulate_train(
     train = impairments.add_false_pulses(
         keys[2], train, ratio=false, low=low, high=high, pulses=pulses
     )
+    train = impairments.only_splitting(train) if only_splits else train
     return jnp.where(missing <= np.float32(max_missing), train.pdw, jnp.nan)
 
 
@@ -141,10 +144,12 @@ class Modes(NamedTuple):
             options["emitter_key"] = keys[label]
         return simulate_train(key, jnp.asarray(self.kinds)[label], scene=self.scene, **options)
 
-    def simulator(self, pulses: int, *, max_missing: float) -> Callable[..., Train]:
+    def simulator(
+        self, pulses: int, *, max_missing: float, only_splits: bool = False
+    ) -> Callable[..., Train]:
         """`simulate` with its static options set, ready for a sweep."""
         description = repr([self.names, self.kinds.tolist(), self.scene, self.emitter_seed])
-        return _Simulator(description, self, pulses, max_missing)
+        return _Simulator(description, self, pulses, max_missing, only_splits)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,7 +160,8 @@ class _Simulator:
     modes: Modes = dataclasses.field(compare=False)
     pulses: int
     max_missing: float
+    only_splits: bool
 
     def __call__(self, key: PRNGKeyArray, label: Int[Array, ""], **condition: Any) -> Train:
-        static = {"pulses": self.pulses, "max_missing": self.max_missing}
+        static = {name: getattr(self, name) for name in ("pulses", "max_missing", "only_splits")}
         return self.modes.simulate(key, label, **static, **condition)
