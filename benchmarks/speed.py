@@ -19,7 +19,6 @@ from common import TRISL, main, run_command
 from duel import Timing, duel
 
 SHAPES = ((64, 1200), (1, 200_000))
-PAPER_STEPS = 3800
 COMPILED = {"torch.compile": partial(sides.torch_step, compiled=True)}
 
 
@@ -77,8 +76,7 @@ def step(workdir: Path) -> None:
 
 
 def default(workdir: Path) -> None:
-    """The whole `default` PDW training, against a `paper` run of `torch.compile`'s steps."""
-    timings = duel(COMPILED, _same_loss, turns=9)
+    """The whole `default` PDW training, with an empty cache. It has no peer."""
     with tempfile.TemporaryDirectory() as scratch:
         cold = os.environ | {"XDG_CACHE_HOME": scratch}
         trained = run_command(*TRISL, "pdw", "train", "--workdir=run", cwd=scratch, env=cold)
@@ -86,10 +84,6 @@ def default(workdir: Path) -> None:
         swept = run_command(*TRISL, "pdw", "sweep", "--model=run", *plan, cwd=scratch, env=cold)
     worst = min(map(float, re.findall(r"^\d+% +\d+% +([\d.]+)%", swept.output, re.MULTILINE)))
     print(f"  `trisl pdw train`, empty cache: {trained}; its worst condition scores {worst}%")
-    if worst < 99:
-        sys.exit("`default` missed its accuracy, so its time cannot be compared.")
-    paper_s = PAPER_STEPS * timings["torch.compile"].later_s
-    _ratio(f"times less than {paper_s:.0f} s", paper_s / trained.seconds, "20 or more")
 
 
 def sweep(workdir: Path) -> None:

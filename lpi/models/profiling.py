@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,9 @@ from trisl_jax.models import assessment, profiles
 from trisl_jax.models.profiles import STRAYS_CHECKED, Profiles, Traits, Words, taught_rows
 
 Rows = Int[np.ndarray, " n"]
+
+_FIRST_LOOK = 8
+"""If so many pulses of each class show no value that matters, no more are measured."""
 
 
 class PulseSpool(contextlib.AbstractContextManager):
@@ -52,14 +55,24 @@ class Profiled(NamedTuple):
     """As in a `TrainingSet`."""
 
 
-def _traits(kinds: np.ndarray, pulses: PulseSpool, rows: Rows, words: Words) -> Traits:
-    if not len(pulses):
-        return Traits(kinds[rows], {})
-    each = [
-        traits.of_fits(kinds[[row]], shipped().examine([pulses[row]]), words.kinds[:-1])
-        for row in progress.track(rows.tolist(), "Measuring")
-    ]
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *each)
+class _Measurer:
+    """Fits are slow, so it makes none twice, and without values only those that change a kind."""
+
+    def __init__(self, kinds: np.ndarray, pulses: PulseSpool, waveforms: Sequence[str]) -> None:
+        self._kinds, self._pulses, self._waveforms = kinds, pulses, waveforms
+        self._found: dict[int, Traits] = {}
+
+    def with_values(self, rows: Rows) -> Traits:
+        for row in progress.track([r for r in rows.tolist() if r not in self._found], "Measuring"):
+            examined = shipped().examine([self._pulses[row]])
+            self._found[row] = traits.of_fits(self._kinds[[row]], examined, self._waveforms)
+        return jax.tree.map(lambda *each: np.concatenate(each), *map(self._found.get, rows))
+
+    def kinds_alone(self, rows: Rows, is_odd: np.ndarray) -> Traits:
+        kinds = self._kinds[rows]
+        if len(self._pulses) and is_odd.any():
+            kinds[is_odd] = self.with_values(rows[is_odd]).kinds
+        return Traits(kinds, {})
 
 
 def profile(
@@ -68,19 +81,29 @@ def profile(
     """The classes' profiles. They have no values if the spool is empty."""
     labelled, unlabelled = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
     taught = labelled[taught_rows(labels[labelled])]
-    found, first = _traits(kinds, pulses, taught, words), pulses[taught[0]] if len(pulses) else None
+    few, measurer = (
+        taught[taught_rows(labels[taught], _FIRST_LOOK)],
+        _Measurer(kinds, pulses, words.kinds[:-1]),
+    )
+    first = pulses[taught[0]] if len(pulses) else None
     gauges = traits.gauges(first.sample_rate_hz * first.decimation if first else 0)
 
-    def fit(rows: Any) -> Profiles:
-        return profiles.fit(found.rows(rows), labels[taught][rows], gauges, kinds_count=False)
+    def fit(found: Traits, rows: Rows) -> Profiles:
+        return profiles.fit(found, labels[rows], gauges, kinds_count=False)
 
     def weighed(logits: np.ndarray, learnt: np.ndarray, tested: np.ndarray) -> np.ndarray:
-        return fit(learnt).logits(logits, found.rows(tested))
+        return fit(found.rows(learnt), taught[learnt]).logits(logits, found.rows(tested))
 
-    own, strays = fit(slice(None)), ""
+    if first and fit(measurer.with_values(few), few).values:
+        found = measurer.with_values(taught)
+    else:
+        found = measurer.kinds_alone(taught, kinds[taught, 0, -1] > 0)
+    own, strays = fit(found, taught), ""
+    is_stray = own.are_strays(kinds)
     if len(unlabelled):
         some = unlabelled[taught_rows(labels[unlabelled], STRAYS_CHECKED)]
-        checked = _traits(kinds, pulses, some, words)
+        checked = (
+            measurer.with_values(some) if own.values else measurer.kinds_alone(some, is_stray[some])
+        )
         strays = assessment.of_strays(own.stray_reasons(checked, words), len(some))
-    kept = np.flatnonzero((labels >= 0) | ~own.are_strays(kinds))
-    return Profiled(own, kept, strays, weighed)
+    return Profiled(own, np.flatnonzero((labels >= 0) | ~is_stray), strays, weighed)

@@ -85,7 +85,10 @@ def test_every_kind_of_table_can_be_drawn(name, tmp_path):
         quick = quick._replace(run=lambda *_: sweep._replace(cells=[cell]))
     quick = quick._replace(name=plan.table.methods[0].name)
     (results,) = run.run([plan._replace(table=plan.table._replace(methods=(quick,)))], tmp_path)
-    assert len(results.records()) == len(plan.table.columns) * (9 if plan.table.by_class else 1)
+    rows = 2 if plan.table.track == "pdw" else 9 if plan.table.by_class else 1
+    assert len(results.records()) == len(plan.table.columns) * rows
+    if plan.table.track == "pdw":
+        assert {record["protocol"] for record in results.records()} == {"strict", "paper"}
     assert all(axes.get_xlabel() for axes in pages.figure(results).axes)
     if name == "triscl-table3":
         assert [row["parameters"] for row in results.readable()] == ["18,710", "56,093"]
