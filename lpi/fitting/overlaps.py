@@ -32,6 +32,7 @@ _NOISE_DOUBT = 0.03
 _NETWORK_WEIGHT = 3.0
 _FAINT = 50.0
 """A pulse with less evidence may be fitted only in part."""
+_OF_BOTH, _OF_THE_WEAKER = 0.18, 0.7
 _TURN_COST = 40.0
 """Two sweeps that cross are far likelier than two that turn just where they meet."""
 _SETTLED = 2.0
@@ -197,8 +198,12 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
 
     def is_better(pair: _Pair) -> bool:
         gain = (best.residual.energy + beyond - pair.left) * samples / pair.left
-        gain += min(map(_vouched, pair.pulses)) * (min(f.evidence for f in pair.fits) < _FAINT)
-        return gain + best.cost - sum(fit.cost for fit in pair.fits) > _LEAST_EVIDENCE
+        evidences = [fit.evidence for fit in pair.fits]
+        gain += min(map(_vouched, pair.pulses)) * (min(evidences) < _FAINT)
+        # A pulse and its echoes can pass for two, but those gain little of what they explain.
+        over_echoes = min(_OF_BOTH * sum(evidences), _OF_THE_WEAKER * min(evidences))
+        least = max(_LEAST_EVIDENCE, over_echoes * (best.arrived.echoed > _MOST_MISFIT))
+        return gain + best.cost - sum(fit.cost for fit in pair.fits) > least
 
     tries = (_pair(whole, _template(first, seed, 0, samples), examine) for seed in seeds)
     pairs = [pair for pair in tries if pair and not _has_click(pair.pulses) and is_better(pair)]

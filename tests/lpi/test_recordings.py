@@ -140,3 +140,9 @@ def test_two_sweeps_that_cross_are_not_two_that_turn():
     records = lpi.predict(x, sample_rate_hz=1.0)
     assert [record["shape"] for record in records] == ["up", "down"]
     assert [record["bandwidth_hz"] for record in records] == pytest.approx([0.12] * 2, rel=0.02)
+
+
+def test_a_pulse_and_its_echoes_are_one_record():
+    rng = np.random.default_rng([79, 170, 40])
+    x = signals.received(rng, signals.varied(rng, "NLFM"), 0, samples=1200, echoes=True)
+    assert [record["label"] for record in lpi.predict(x, sample_rate_hz=1.0)] == ["NLFM"]
