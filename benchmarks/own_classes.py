@@ -74,13 +74,11 @@ def _pri_trains(seed: int, labelled: int, unlabelled: int = 0, **data: float) ->
     return pdw.simulate(configs.load("pdw", "default", {"data.modes": PRI_MODES} | sizes | changes))
 
 
-def _pri_modes(workdir: Path, labels: int, unlabelled: int = 300) -> None:
+def _pri_modes(workdir: Path, labels: int) -> None:
     whole, alone = [], []
     for seed in SEEDS:
         config = configs.load("pdw", "default", {"seed": seed})
-        model = pdw.train(
-            config, workdir / str(seed), _pri_trains(FIRST_SEED + seed, labels, unlabelled)
-        )
+        model = pdw.train(config, workdir / str(seed), _pri_trains(FIRST_SEED + seed, labels, 300))
         tests = _pri_trains(2 * FIRST_SEED + seed, 100, pulses=256, missing=0.5, false=0.3)
         whole.append(pdw.score(model, tests))
         alone.append(pdw.score(model.replace(gate=None, profiles=None), tests))
@@ -98,11 +96,6 @@ def one_label(workdir: Path) -> None:
     _pri_modes(workdir, 1)
 
 
-def no_unlabelled(workdir: Path) -> None:
-    """The same from five labels a class, and no unlabelled train."""
-    _pri_modes(workdir, LABELS, 0)
-
-
 if __name__ == "__main__":
     runtime.configure()
-    main(valued_modes, valued_waveforms, five_labels, one_label, no_unlabelled)
+    main(valued_modes, valued_waveforms, five_labels, one_label)

@@ -1,6 +1,7 @@
 """The `default` recipe: the self-training SVM on the features of a `waveforms` network."""
 
 import functools
+import itertools
 import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -104,7 +105,7 @@ class EncoderSvm(SvmRecogniser):
             return self._answers(examples, shipped().examine(examples))[0]
         # Without values, a fit can only make a pulse more familiar. So only strangers need one.
         chances, familiarity = decisions = super().recognise(examples)
-        if strangers := [examples[row] for row in np.flatnonzero(~decisions.known)]:
+        if strangers := list(itertools.compress(examples, ~decisions.known)):
             again = self._answers(strangers, shipped().examine(strangers))[0]
             familiarity[~decisions.known] = again.familiarity
         return Decisions(chances, familiarity)

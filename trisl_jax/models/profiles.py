@@ -106,7 +106,7 @@ class Profiles(NamedTuple):
     def _reason(self, traits: Traits, label: int, each: np.ndarray, words: Words) -> str:
         """Why one example is not of a class. `each` is its familiarity in every trait."""
         own, aspects = words.classes[label], len(words.aspects)
-        trait = each[:aspects].argmin() if each[:aspects].min() < FAMILIAR else each.argmin()
+        trait = int(np.argmin(each[:aspects] if each[:aspects].min() < FAMILIAR else each))
         if trait < aspects:
             kind = words.kinds[traits.kinds[trait].argmax()]
             return f"Its {words.aspects[trait]} is {kind}, which {own} never showed."
