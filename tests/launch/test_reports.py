@@ -46,7 +46,7 @@ def test_train_sweep_and_predict_leave_pages_on_which_labels_stay_text(trisl):
     assert trisl("lpi sweep --model=run --data=x.npz --workdir=run")[0] == 0
     for name in ("report", "sweep"):
         page = Page(f"run/{name}.html")
-        page.check("Signals", *SCORES)
+        page.check("Signals", "Labels that were left out", *SCORES)
         assert set(NASTY) <= set(page.texts["th"])
     assert "training examples" in Path("run/report.html").read_text("utf-8")
 
