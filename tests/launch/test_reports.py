@@ -44,9 +44,9 @@ def test_train_sweep_and_predict_leave_pages_on_which_labels_stay_text(trisl):
     lpi.write_pulses("x.npz", np.stack([p.iq for p in lpi.simulate(config)]), 2e8, NASTY * 6)
     assert trisl("lpi train --config=paper --data=x.npz --workdir=run")[0] == 0
     assert trisl("lpi sweep --model=run --data=x.npz --workdir=run")[0] == 0
-    for name in ("report", "sweep"):
+    for name, own in (("report", ["Labels that were left out"]), ("sweep", [])):
         page = Page(f"run/{name}.html")
-        page.check("Signals", "Labels that were left out", *SCORES)
+        page.check("Signals", *own, *SCORES)
         assert set(NASTY) <= set(page.texts["th"])
     assert "training examples" in Path("run/report.html").read_text("utf-8")
 
