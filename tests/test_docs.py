@@ -38,10 +38,14 @@ def test_the_command_lines_parse(line):
     assert arguments.parse(line.split()).verb in line.split()[:2]
 
 
+def as_anchor(title):
+    return re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
         target = (page.parent / file).resolve() if file else page
         assert target.exists(), file
         headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
-        assert not anchor or anchor in [title.lower().replace(" ", "-") for title in headings]
+        assert not anchor or anchor in map(as_anchor, headings)

@@ -19,7 +19,13 @@ _MOVED = {
 _UNCHANGED = "trisl_jax.training.method:unchanged"
 
 _TRAINED = {"precision": "float32", "tensorboard": False, "init": ""}
-_PAPER_NETWORK = {"encoder": "starsn", "shrinkage": True, "attention": True, "momentum": 0.0}
+_PAPER_NETWORK = {
+    "encoder": "starsn",
+    "shrinkage": True,
+    "attention": True,
+    "momentum": 0.0,
+    "predictor": True,
+}
 _LATER_KEYS: dict[tuple[str, str], dict[str, Any]] = {
     ("pdw", "paper"): {**_TRAINED, "optimiser": {"cycles": 1}, "network": _PAPER_NETWORK},
     ("pdw", "default"): {

@@ -59,6 +59,7 @@ def get_config() -> ConfigDict:
         "attention": True,
         "projection": 0,
         "momentum": 0.0,  # Above 0, a moving average of the network gives targets.
+        "predictor": True,  # With momentum, a head predicts those targets.
     }
 
     mask = "trisl_jax.pdw.views:masked"

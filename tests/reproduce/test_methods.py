@@ -7,7 +7,7 @@ import pytest
 
 import lpi
 from trisl_jax.pdw.models.paper import PaperClassifier
-from trisl_jax.reproduce import run
+from trisl_jax.reproduce import run, scores
 from trisl_jax.training.journal import read_metrics
 from trisl_jax.training.method import build_method
 from trisl_jax.training.step import MEMORY, Trainer, initial_state, make_step
@@ -165,7 +165,8 @@ def test_our_supervised_baseline_has_our_views_and_no_unlabelled_train():
 def test_the_forest_survives_heavy_loss(tmp_path, monkeypatch):
     monkeypatch.setattr("trisl_jax.reproduce.plain._FOREST_EXAMPLES", 512)
     own = job("triscl-table2", "Statistics + forest", {"data.labelled": 4, "sweep.per_class": 5})
-    assert min(cell.right.mean() for cell in own.run(own.config, own.test, tmp_path).cells) > 0.9
+    strict = own.run(own.config, own.test, tmp_path).by_protocol()["strict"]
+    assert min(cell.right.mean() for cell in strict.cells) > 0.9
 
 
 FEW = {
@@ -213,3 +214,28 @@ def test_the_matched_filter_bank_is_right_deep_in_noise(tmp_path):
     own = job("lpi-figure6", "Matched-filter bank", {"sweep.per_class": 8})
     (cell,) = own.run(own.config, own.test, tmp_path).cells
     assert (cell.condition, cell.right.mean()) == ({"snr_db": -14}, 1)
+
+
+def test_each_seed_draws_the_emitters_unless_they_are_named():
+    def emitter_seed(overrides):
+        (plan,) = run.plan(["triscl-table5"], overrides=overrides)
+        own = plan.job(plan.table.methods[0], plan.table.sets[0], plan.table.columns[0], 2)
+        return own.config["data"]["emitter_seed"], own.test["data"]["emitter_seed"]
+
+    assert (emitter_seed({}), emitter_seed({"data.emitter_seed": 7})) == ((2, 2), (7, 7))
+
+
+def test_a_mix_of_snrs_has_the_whole_budget_at_each():
+    sizes = {"data.labelled": 200, "data.unlabelled": 200}
+    one, three = (job("lpi-table4", "MSST + DWT + SSVM", sizes, n).config["data"] for n in (0, 4))
+    assert [(own["labelled"], own["unlabelled"]) for own in (one, three)] == [
+        (200, 200),
+        (600, 600),
+    ]
+
+
+def test_moco_has_no_predictor():
+    def parameters(name):
+        return scores.size(job("triscl-table2", name, {}).config, "parameters").value
+
+    assert parameters("MoCo") == parameters("SimCLR") == parameters("BYOL") - 2 * 129 * 128

@@ -91,7 +91,7 @@ def test_every_kind_of_table_can_be_drawn(name, tmp_path):
         assert {record["protocol"] for record in results.records()} == {"strict", "paper"}
     assert all(axes.get_xlabel() for axes in pages.figure(results).axes)
     if name == "triscl-table3":
-        assert [row["parameters"] for row in results.readable()] == ["18,710", "56,093"]
+        assert [row["parameters"] for row in results.readable()] == ["18,710", "56,093", "56,093"]
 
 
 def fingerprint(source, **options):

@@ -202,7 +202,8 @@ def fit(
 
     Args:
         gauges: How closely each value can be trusted.
-        kinds_count: Whether the kinds have a say in the choice among the classes.
+        kinds_count: Whether the kinds have a say in the choice among the classes even where no
+            value has. A value is weighed by what it adds to them, so it never speaks alone.
     """
     members = [traits.kinds[labels == k] for k in range(labels.max() + 1)]
     shares = np.stack([own.mean(axis=0) for own in members]) + _RAREST
@@ -213,7 +214,8 @@ def fit(
     )
     # The classifier will say again what the kinds do.
     taught = values.fit(traits.values, labels, gauges, 2 * shaped.kind_evidence(traits.kinds))
-    shaped = shaped if kinds_count else shaped.only_rejecting()
+    if not (kinds_count or any(own.weight for own in taught.values())):
+        shaped = shaped.only_rejecting()
     return shaped._replace(values={name: own._asdict() for name, own in sorted(taught.items())})
 
 

@@ -72,18 +72,23 @@ class Classifier(nn.Module):
 class MomentumPair(nn.Module):
     """A classifier beside a moving average of itself, through which no gradient flows.
 
-    In training it also gives the average's embedding as `target`, and a `prediction` of that.
+    In training it also gives the average's embedding as `target`.
+
+    Attributes:
+        predictor: Whether a head gives a `prediction` of the target. BYOL needs one, and MoCo none.
     """
 
     online: Classifier
     momentum: float
+    predictor: bool = True
 
     @nn.compact
     def __call__(
         self, x: Array, train: bool = False, keys: PRNGKeyArray | None = None
     ) -> dict[str, Array]:
         outputs = self.online(x, train, keys)
-        outputs["prediction"] = _head(outputs["embedding"], outputs["embedding"].shape[-1])
+        if self.predictor:
+            outputs["prediction"] = _head(outputs["embedding"], outputs["embedding"].shape[-1])
         network, variables = self.online.unbind()
         slow = self.variable("average", "params", lambda: variables["params"])
         if train:

@@ -17,7 +17,7 @@ NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 def unchanged(config: ConfigDict) -> None:
-    """The change of a method that is a recipe as it stands."""
+    """The change that leaves a recipe as it stands."""
 
 
 class Method(NamedTuple):
@@ -50,6 +50,8 @@ class Column(NamedTuple):
     """Or `training` (accuracy on the training set), `seconds`, `parameters` or `multiply-adds`."""
     axis: tuple[str, float] | None = None
     """Where it lies on a curve: the name of the axis, and the value."""
+    change: Callable[[ConfigDict], None] = unchanged
+    """What it does to each row's config, after its `overrides`."""
 
 
 class Table(NamedTuple):

@@ -55,8 +55,15 @@ ABLATED = (
 )
 
 
+def _budget_for_each_snr(config: ConfigDict) -> None:
+    """Section 3.4 takes the whole number of training pulses at each SNR of a mix."""
+    config.data.labelled *= len(config.data.snr_db)
+    config.data.unlabelled *= len(config.data.snr_db)
+
+
 def _across(name: str, train: tuple[int, ...], test: tuple[int, ...]) -> Column:
-    return Column(name.replace("-", "−"), {"data.snr_db": train, "sweep.snr_db": test})
+    snrs = {"data.snr_db": train, "sweep.snr_db": test}
+    return Column(name.replace("-", "−"), snrs, change=_budget_for_each_snr)
 
 
 def _at(snr_db: int) -> Column:

@@ -71,6 +71,7 @@ def moco(config: ConfigDict) -> None:
     queue = {"size": 10 * config.batch.unlabelled, "temperature": config.temperature}
     term = {"fn": f"{TERMS}:moco", "query": "strong", "key": "weak", **queue}
     _contrastive(config, term, _momentum(config))
+    config.network.predictor = False
 
 
 def scale_and_jitter(config: ConfigDict) -> None:

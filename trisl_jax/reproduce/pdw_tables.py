@@ -86,7 +86,7 @@ TABLES = (
             "TriSCL": (58_189, 52.62, 83),
         },
         claim="Multiply-adds are those of the layers, in inference on 4,000 pulses. "
-        "Parameters include heads that only training uses; MoCo carries BYOL's predictor, unused.",
+        "Parameters include heads that only training uses.",
     ),
     _table(
         "triscl-table4",

@@ -61,6 +61,9 @@ class Plan(NamedTuple):
         config = self.base(method)
         method.change(config)
         configs.override(config, {**data.overrides, **column.overrides, "seed": seed})
+        column.change(config)
+        if "emitter_seed" in config.data and "data.emitter_seed" not in self.overrides:
+            config.data.emitter_seed = seed  # So that the intervals include that draw.
         resolve = TRACKS[self.table.track].resolve
         usual = cells.on_training_set if column.measure == "training" else cells.train_and_sweep
         trained = resolve(config)

@@ -46,6 +46,7 @@ def _network(
     shrinkage: bool = True,
     attention: bool = True,
     momentum: float = 0.0,
+    predictor: bool = True,
 ) -> nn.Module:
     trunk: nn.Module = STARSN(tuple(widths), shrinkage=shrinkage, attention=attention)
     if encoder != "starsn":
@@ -55,7 +56,7 @@ def _network(
             )
         trunk = encoder if isinstance(encoder, nn.Module) else BASELINES[encoder]()
     network = Classifier(trunk, classes, projection)
-    return MomentumPair(network, momentum) if momentum else network
+    return MomentumPair(network, momentum, predictor) if momentum else network
 
 
 class PaperClassifier(TrainClassifier):

@@ -22,7 +22,17 @@ Recognise = Callable[[Array], Decisions]
 Moments = Float[np.ndarray, " 3"]
 
 
-def _moments(trial: Trial) -> tuple[Moments, Moments]:
+def only_splitting(trial: Trial) -> Trial:
+    """The same trains, in which a false pulse repeats the RF and PW before it."""
+    simulate: Any = trial.simulate
+    return trial._replace(simulate=dataclasses.replace(simulate, only_splits=True))
+
+
+def each_condition(trial: Trial) -> list[Trial]:
+    return [trial._replace(conditions=[condition]) for condition in trial.conditions]
+
+
+def moments(trial: Trial) -> tuple[Moments, Moments]:
     """The mean and the deviation of each parameter, over all the pulses of one condition."""
     (means,), (variances,) = trial.each(lambda x: (x.mean(axis=1), x.var(axis=1)))
     variance = variances.mean(axis=0, dtype=float) + means.var(axis=0, dtype=float)
@@ -39,11 +49,10 @@ def under_both(
     Args:
         standardised: For a model that standardises its input, it with another mean and deviation.
     """
-    simulate: Any = trial.simulate
-    splitting = trial._replace(simulate=dataclasses.replace(simulate, only_splits=True))
+    splitting = only_splitting(trial)
     if standardised:
-        each = (splitting._replace(conditions=[condition]) for condition in trial.conditions)
-        lenient = [cell for own in each for cell in own.run(standardised(*_moments(own)))]
+        each = each_condition(splitting)
+        lenient = [cell for own in each for cell in own.run(standardised(*moments(own)))]
     else:
         lenient = splitting.run(recognise)
     found = {STRICT: trial.run(recognise), PAPER: lenient}

@@ -79,7 +79,7 @@ def of_fits(
     class, or near that bound, it counts as both.
     """
     kinds = scipy.special.softmax([own.logits.mean(axis=0) for own in proposals], axis=-1)
-    values = {name: np.full(len(answers), np.nan) for name in gauges((None,) * len(PARAMETERS))}
+    values = {name: np.full(len(kinds), np.nan) for name in gauges((None,) * len(PARAMETERS))}
     for row, (_, _, record, orders) in enumerate(answers):
         for name, chances in zip(PARAMETERS, kinds[row], strict=True):
             if not (found := record[name]) or not found["mean"]:
