@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from lpi.detection import boxes, faint, leftovers, pieces, ridges, steady
+from lpi.detection import boxes, faint, leftovers, pieces, ridges, sidebands, steady
 from lpi.detection.boxes import WHOLE_BAND, Box, Span, best_spans
 from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
@@ -229,5 +229,5 @@ def detect(x: Samples) -> Found:
         if not any(leftovers.is_left_over(_with_band(part, floor), own, received) for own in long)
         and not (bands and part.power < _NO_POWER * floor.noise(part.start, part.stop, 1)[0])
     ]
-    pulses = _distinct(pulses, is_short=len(x) < steady.SHORTEST)
+    pulses = sidebands.joined(x, _distinct(pulses, is_short=len(x) < steady.SHORTEST))
     return Found(x, pulses, leftovers.without_sidelobes(long), floor.smooth)

@@ -22,6 +22,8 @@ OnSpectra = Callable[[Complex[Array, "batch bins"]], PyTree]
 BINS = 1280
 """The spectrum that the network is trained on. A longer one is this times a power of two."""
 
+_AT_ONCE = 4
+"""On a CPU, a larger chunk is hardly faster for each pulse, and a lone pulse pays for all of it."""
 _FILLS = 0.5
 """A pulse that fills less of its record is cut out."""
 _IMPULSE = 20
@@ -101,7 +103,7 @@ def on_spectra(fn: OnSpectra, spectra: Sequence[np.ndarray]) -> PyTree:
     order, parts = np.argsort([len(spectrum) for spectrum in spectra]), []
     for bins, rows in itertools.groupby(order, lambda row: len(spectra[row])):
         batch = np.stack([spectra[row] for row in rows])
-        parts.append(in_chunks(fn, batch, size=max(16 * BINS // bins, 1)))
+        parts.append(in_chunks(fn, batch, size=max(_AT_ONCE * BINS // bins, 1)))
     return jax.tree.map(lambda *each: np.concatenate(each)[np.argsort(order)], *parts)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from lpi.detection.extent import Samples
 from lpi.fitting import spectra
 from lpi.fitting.answers import Examined
-from lpi.fitting.fits import STRANGE, Fit, best_of
-from lpi.fitting.shapes import render
+from lpi.fitting.fits import STRANGE, Fit, best_of, held_against
+from lpi.fitting.shapes import Shape, render
 from lpi.records import Pulse
 
 _SHARES = (0.2, 0.9)
@@ -19,7 +19,9 @@ _DEAREST = 110.0
 _IMITATORS = ("2FSK", "MPSK", "QPSK", "Costas", "Stepped")
 """Classes that can pass for the sum of two pulses even at a lower cost."""
 _WEAK = 600.0
-"""With less energy over the noise, a second pulse need not show as misfit."""
+"""With less energy over the noise, a pulse is weak."""
+_ROOMY = 0.3
+"""A fit that leaves this share of its own energy may have taken a second pulse for noise."""
 _SHORT_PULSE = 25
 _SEEDS = 2
 _ROUNDS = 3
@@ -32,7 +34,8 @@ _NOISE_DOUBT = 0.03
 _NETWORK_WEIGHT = 3.0
 _FAINT = 50.0
 """A pulse with less evidence may be fitted only in part."""
-_OF_BOTH, _OF_THE_WEAKER = 0.18, 0.7
+_OF_BOTH, _OF_THE_WEAKER = 0.25, 0.8
+"""What two pulses must gain over one with echoes, as a share of their evidence. Either will do."""
 _TURN_COST = 40.0
 """Two sweeps that cross are far likelier than two that turn just where they meet."""
 _SETTLED = 2.0
@@ -80,7 +83,8 @@ def _seeds(first: Examined) -> list[Fit]:
     is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (
         not simple or _direct_energy(simple[0]) > _SHARES[1] * total or is_echoed
     )
-    if is_whole and not is_weak(best) and not _has_more(first.prepared.x, best):
+    has_room = is_weak(best) or best.residual.energy > _ROOMY * best.residual.signal
+    if is_whole and not has_room and not _has_more(first.prepared.x, best):
         return []
     simple = [fit for fit in simple if _direct_energy(fit) > _SHARES[0] * total]
     by_label = {fit.guess.label: fit for fit in simple[::-1]}
@@ -105,8 +109,8 @@ def _as_complex(first: Examined) -> Pulse:
     )
 
 
-def _template(own: Examined, fit: Fit, start: float, samples: int) -> Samples:
-    return render(own.prepared.in_cut(fit.guess.shape).stretched(1, start), samples)
+def _in_record(own: Examined, fit: Fit, start: float) -> Shape:
+    return own.prepared.in_cut(fit.guess.shape).stretched(1, start)
 
 
 def _parts(x: Samples, templates: list[Samples]) -> list[Samples]:
@@ -124,6 +128,25 @@ class _Pair(NamedTuple):
         """The nats that it takes to state the record as these two and noise."""
         costs = (fit.guess.cost + _TURN_COST * bool(fit.guess.shape.triangle) for fit in self.fits)
         return samples * float(np.log(self.left + 1e-30)) + sum(costs)
+
+    def gain(self, energy: float, cost: float, samples: int) -> float:
+        """Its lead in nats over a single fit that leaves that energy, at that cost."""
+        return (energy / self.left - 1) * samples + cost - sum(fit.cost for fit in self.fits)
+
+
+def _are_echoes(x: Samples, pair: _Pair) -> bool:
+    """Whether either of the two, with echoes of its own, explains nearly as much as both do."""
+    alone = (
+        held_against(
+            x,
+            slice(0, len(x)),
+            fit.guess._replace(shape=_in_record(own, fit, own.prepared.cut.start)),
+        )
+        for own, fit in zip(pair.pulses, pair.fits, strict=True)
+    )
+    lead = min(pair.gain(fit.residual.energy, fit.cost, len(x)) for fit in alone)
+    evidences = [fit.evidence for fit in pair.fits]
+    return lead < min(_OF_BOTH * sum(evidences), _OF_THE_WEAKER * min(evidences))
 
 
 def _flaw(fit: Fit) -> float:
@@ -143,7 +166,7 @@ def _pair(
         fit = own.choice.fit or best_of(own.fits)
         if fit.evidence + _vouched(own) < _LEAST_EVIDENCE or fit.guess.cost > 2 * _DEAREST:
             break
-        templates = [templates[-1], _template(own, fit, own.prepared.cut.start, len(x))]
+        templates = [templates[-1], render(_in_record(own, fit, own.prepared.cut.start), len(x))]
         found, fits = [*found[-1:], own], [*fits, fit]
         if len(found) == 2 and all(map(_is_explained, found)):
             pair = _Pair(found, fits[-2:], spectra.energy(x - sum(_parts(x, templates))))
@@ -197,15 +220,13 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
     samples, beyond = len(whole.iq), spectra.energy(whole.iq) - spectra.energy(first.prepared.x)
 
     def is_better(pair: _Pair) -> bool:
-        gain = (best.residual.energy + beyond - pair.left) * samples / pair.left
-        evidences = [fit.evidence for fit in pair.fits]
-        gain += min(map(_vouched, pair.pulses)) * (min(evidences) < _FAINT)
-        # A pulse and its echoes can pass for two, but those gain little of what they explain.
-        over_echoes = min(_OF_BOTH * sum(evidences), _OF_THE_WEAKER * min(evidences))
-        least = max(_LEAST_EVIDENCE, over_echoes * (best.arrived.echoed > _MOST_MISFIT))
-        return gain + best.cost - sum(fit.cost for fit in pair.fits) > least
+        gain = pair.gain(best.residual.energy + beyond, best.cost, samples)
+        is_faint = min(fit.evidence for fit in pair.fits) < _FAINT
+        if gain + is_faint * min(map(_vouched, pair.pulses)) <= _LEAST_EVIDENCE:
+            return False
+        return best.arrived.echoed <= _MOST_MISFIT or not _are_echoes(whole.iq, pair)
 
-    tries = (_pair(whole, _template(first, seed, 0, samples), examine) for seed in seeds)
+    tries = (_pair(whole, render(_in_record(first, seed, 0), samples), examine) for seed in seeds)
     pairs = [pair for pair in tries if pair and not _has_click(pair.pulses) and is_better(pair)]
     if not pairs:
         return [first]

@@ -146,3 +146,32 @@ def test_a_pulse_and_its_echoes_are_one_record():
     rng = np.random.default_rng([79, 170, 40])
     x = signals.received(rng, signals.varied(rng, "NLFM"), 0, samples=1200, echoes=True)
     assert [record["label"] for record in lpi.predict(x, sample_rate_hz=1.0)] == ["NLFM"]
+
+
+def test_a_tone_and_a_sweep_that_meet_end_to_end_are_two():
+    x = np.random.default_rng(0).normal(size=(1214, 2)) @ [1, 1j] / 2**0.5
+    x[100:500] += 3 * signals.from_frequency(np.full(400, 0.1))
+    x[512:1112] += 3 * signals.from_frequency(np.linspace(-0.3, -0.2, 600))
+    assert [record["label"] for record in lpi.predict(x, sample_rate_hz=1.0)] == ["CW", "LFM"]
+
+
+def test_a_wide_pulse_does_not_pass_for_the_noise_under_another():
+    x, labels = recordings.pair(np.random.default_rng([77, 5, 0, 113]), 0)
+    assert sorted(r["label"] for r in lpi.predict(x, sample_rate_hz=1.0)) == sorted(labels)
+
+
+def test_a_carrier_that_is_keyed_on_and_off_is_one_unknown_with_its_sidebands():
+    rng = np.random.default_rng(0)
+    x, bits = recordings.white(rng, 20_000), rng.integers(2, size=(3, 600))
+    for start, own in zip((2000, 8000, 14_000), bits, strict=True):
+        manchester = np.column_stack([own, 1 - own]).ravel()
+        x[start : start + 1200] += 6 * manchester * signals.from_frequency(np.full(1200, -0.03))
+    records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
+    assert [record["label"] for record in records] == ["unknown"] * 3
+
+
+def test_three_tones_that_are_on_together_at_equal_steps_stay_three():
+    x = recordings.white(np.random.default_rng(0), 20_000)
+    for frequency in (-0.2, 0.0, 0.2):
+        x[9000:11_000] += 3 * signals.from_frequency(np.full(2000, frequency))
+    assert len(list(lpi.find_pulses(x, sample_rate_hz=1.0))) == 3

@@ -23,7 +23,10 @@ from trisl_jax.training.examples import Examples
 
 def standardise(x: Any, mean: Any, deviation: Any) -> Any:
     """Equation 22, for a batch of trains."""
-    return ((x - mean[None, None]) / deviation[None, None]).astype(np.float32)
+    # Repeated for each pulse, since NumPy is several times slower along an axis of three.
+    xp, times = x.__array_namespace__(), (1, x.shape[1], 1)
+    mean, deviation = (xp.tile(xp.asarray(own, np.float32), times) for own in (mean, deviation))
+    return (x - mean) / deviation
 
 
 def _with_units(train: PulseTrain) -> PulseTrain:
@@ -118,10 +121,8 @@ class PaperClassifier(TrainClassifier):
         self, config: Mapping[str, Any], corpus: Corpus, rng: np.random.Generator, rows: np.ndarray
     ) -> np.ndarray:
         # STARSN has no mask for padding, so a short train repeats.
-        xs = [
-            np.resize(x, (self.pulses, 3))
-            for x in corpus.crops(rng, rows, self.pulses, self.pulses)
-        ]
+        crops = corpus.crops(rng, rows, self.pulses, self.pulses)
+        xs = [x if len(x) == self.pulses else np.resize(x, (self.pulses, 3)) for x in crops]
         return standardise(np.stack(xs), self.mean, self.deviation)
 
     @classmethod
