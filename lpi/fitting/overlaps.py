@@ -35,7 +35,10 @@ _NETWORK_WEIGHT = 3.0
 _FAINT = 50.0
 """A pulse with less evidence may be fitted only in part."""
 _OF_BOTH, _OF_THE_WEAKER = 0.25, 0.8
-"""What two pulses must gain over one with echoes, as a share of their evidence. Either will do."""
+"""What two pulses must gain over one with echoes, as a share of their evidence.
+
+Either will do for two classes. An echo is of its pulse's class, so two of one need the first.
+"""
 _TURN_COST = 40.0
 """Two sweeps that cross are far likelier than two that turn just where they meet."""
 _SETTLED = 2.0
@@ -146,7 +149,10 @@ def _are_echoes(x: Samples, pair: _Pair) -> bool:
     )
     lead = min(pair.gain(fit.residual.energy, fit.cost, len(x)) for fit in alone)
     evidences = [fit.evidence for fit in pair.fits]
-    return lead < min(_OF_BOTH * sum(evidences), _OF_THE_WEAKER * min(evidences))
+    is_one_class = len({fit.guess.label for fit in pair.fits}) == 1
+    return lead < _OF_BOTH * sum(evidences) and (
+        is_one_class or lead < _OF_THE_WEAKER * min(evidences)
+    )
 
 
 def _flaw(fit: Fit) -> float:
