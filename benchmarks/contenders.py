@@ -97,7 +97,8 @@ def _paper_trainer(precision: str = "float32") -> tuple:
     config, rng = configs.load("pdw", "paper").to_dict(), np.random.default_rng(0)
     method = build_method(config)
     optimiser = optax.adamw(1e-3, weight_decay=1e-5)
-    trainer = Trainer(Classifier(STARSN(), 6), method, optimiser, 100, 0, precision, staged=True)
+    network = Classifier(STARSN(), 6)
+    trainer = Trainer(network, method, optimiser, 100, 0, precision, True, config["batch_norm"])
     labels = {"labelled": np.arange(100) % 6, "unlabelled": np.full(100, -1)}
     gains = rng.uniform(0.3, 3, (2, 100, 1, 3))  # Unlike trains, so that every term matters.
     xs = (gains * rng.normal(size=(2, 100, 4000, 3))).astype(np.float32)

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +22,6 @@ from trisl_jax import configs, pdw
 from trisl_jax.evaluation.sweep import Cell
 from trisl_jax.launch import runtime
 from trisl_jax.models.network import Task
-from trisl_jax.nn import STARSN
 from trisl_jax.pdw.models import protocols
 from trisl_jax.pdw.simulation import patterns
 from trisl_jax.reproduce import pdw_methods
@@ -34,7 +32,6 @@ RATIOS = (0.1, 0.2, 0.3, 0.4, 0.5)
 PLAN = {"sweep.per_class": 30, "sweep.missing": RATIOS, "sweep.false": RATIOS, "sweep.together": ()}
 CLEAN = {"missing": 0.0, "false": 0.0}
 EPOCHS = 20
-VIEWS = 4
 STAGGER_SWING = 0.25
 
 
@@ -146,19 +143,10 @@ def pooled(workdir: Path) -> None:
     _print("Pooled in training and test", [scored(pdw.prepare(config)) for config in _recipes()])
 
 
-class EachViewAlone(nn.Module):
-    """STARSN, called once for each view, so that each has its own batch statistics."""
-
-    @nn.compact
-    def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
-        encoder = STARSN()
-        return jnp.concatenate([encoder(own, train) for own in jnp.split(x, VIEWS if train else 1)])
-
-
-def separate_norms(workdir: Path) -> None:
-    """Batch norm for each view."""
-    runs = [_scored(pdw.train(config)) for config in _recipes(EachViewAlone)]
-    _print("Batch norm for each view", runs)
+def one_batch(workdir: Path) -> None:
+    """The four views share their batch statistics."""
+    recipes = (configs.override(config, {"batch_norm": "all_views"}) for config in _recipes())
+    _print("All views in one batch", [_scored(pdw.train(config)) for config in recipes])
 
 
 @contextlib.contextmanager
@@ -185,4 +173,4 @@ def narrow_staggers(workdir: Path) -> None:
 
 if __name__ == "__main__":
     runtime.configure()
-    main(ours, unmasked, raw_masks, pooled, separate_norms, narrow_staggers)
+    main(ours, unmasked, raw_masks, pooled, one_batch, narrow_staggers)

@@ -122,7 +122,7 @@ def test_an_edited_header_is_refused_though_it_has_no_checksum(stored, tmp_path,
 
 def test_an_interrupted_run_resumes(stored):
     overrides = {"steps": 150, "data.pulses": 128, "data.unlabelled": 20}
-    overrides |= {"network.widths": (4, 8, 16), "network.projection": 8}
+    overrides |= {"network.widths": (4, 8, 16), "network.projection": 8, "batch_norm": "all_views"}
     config = configs.load("pdw", "paper_small", overrides | {"optimiser.learning_rate": 0.02})
     # The last bits of simulated data, and so its digest, depend on the CPU and on JAX's version.
     record = json.loads((stored / "pdw_run/run.json").read_text())
@@ -141,6 +141,6 @@ def test_a_run_with_a_users_own_loss_resumes_to_the_same_losses(
 ):
     folder = shutil.copytree(stored / "pdw_momentum", tmp_path / "run")
     before = read_metrics(folder)
-    pdw.train(configs.load("pdw", str(stored / "mine.py")), folder)
+    pdw.train(configs.load("pdw", str(stored / "mine.py"), {"batch_norm": "all_views"}), folder)
     for line, old in zip(read_metrics(folder), before, strict=True):
         assert line == pytest.approx(old, rel=1e-3)

@@ -27,7 +27,12 @@ _PAPER_NETWORK = {
     "predictor": True,
 }
 _LATER_KEYS: dict[tuple[str, str], dict[str, Any]] = {
-    ("pdw", "paper"): {**_TRAINED, "optimiser": {"cycles": 1}, "network": _PAPER_NETWORK},
+    ("pdw", "paper"): {
+        **_TRAINED,
+        "batch_norm": "all_views",
+        "optimiser": {"cycles": 1},
+        "network": _PAPER_NETWORK,
+    },
     ("pdw", "default"): {
         **_TRAINED,
         "optimiser": {"cycles": 1},
@@ -107,7 +112,9 @@ def run(record: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:
         return record
     if "config" in record:
         record["config"] = _config(record["config"])
-        # A run that goes on does so with today's variation of the receiver.
+        # A run that goes on does so with today's batch norm, and variation of the receiver.
+        if "batch_norm" in record["config"].keys() & today["config"].keys():
+            record["config"]["batch_norm"] = today["config"]["batch_norm"]
         for name, view in record["config"].get("views", {}).items():
             if errors := today["config"]["views"].get(name, {}).get("errors"):
                 view["errors"] = errors

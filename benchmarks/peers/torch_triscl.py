@@ -91,11 +91,13 @@ def _loss(network: Network, labelled: Tensor, labels: Tensor, x: Tensor) -> Tens
         return x * (torch.rand(*x.shape[:2], 1, device=x.device) >= 0.2)
 
     kept = (torch.arange(x.shape[1], device=x.device) < 0.7 * x.shape[1])[:, None]
-    z, logits = network(torch.cat([labelled, x * kept, timestamps(x), timestamps(x) * kept]))
-    known, tail, timestamp, strong = z.split([len(labels), *[len(x)] * 3])
+    known, logits = network(labelled)
+    tail, timestamp, strong = (
+        network(v)[0] for v in (x * kept, timestamps(x), timestamps(x) * kept)
+    )
     example = torch.arange(len(x), device=x.device).repeat(2)
     pairs = sum(_supcon(torch.cat([view, strong]), example) for view in (tail, timestamp))
-    return 0.3 * pairs + _supcon(known, labels) + F.cross_entropy(logits[: len(labels)], labels)
+    return 0.3 * pairs + _supcon(known, labels) + F.cross_entropy(logits, labels)
 
 
 def make_step(

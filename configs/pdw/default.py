@@ -16,7 +16,7 @@ PULSE_NET = "trisl_jax.pdw.models.pulse_net"
 
 def get_config() -> ConfigDict:
     config = paper.get_config()
-    del config.masks
+    del config.masks, config.batch_norm
     config.recipe = "default"
     config.steps = 1000
     config.checkpoint_every = 250

@@ -52,6 +52,7 @@ def get_config() -> ConfigDict:
     config.crop = config.data.get_ref("pulses") + 0  # Of a longer sequence, a step sees this many.
     config.validation = 0.0  # The share of labels kept back for calibration.
     config.batch = {"labelled": 100, "unlabelled": 100}
+    config.batch_norm = "each_view"  # Or all_views, in which they share their statistics.
     config.network = {
         "encoder": name_or_object("starsn"),  # Or a baseline, or FILE.py:NAME.
         "widths": (16, 32, 128),

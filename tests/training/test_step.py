@@ -20,6 +20,7 @@ def test_stages_on_four_devices_give_the_same_loss_gradients_and_statistics(monk
     config, rng = configs.load("pdw", "paper").to_dict(), np.random.default_rng(0)
     # With a learning rate of one, a step subtracts exactly the gradient.
     plain = Trainer(Classifier(STARSN((4, 8)), 3), build_method(config), optax.sgd(1), 1, 0)
+    plain = plain._replace(batch_norm="each_view")
     labels = {"labelled": np.arange(sizes[0]) % 3, "unlabelled": np.full(sizes[1], -1)}
     batch = {
         stream: {"x": rng.normal(size=(len(label), 32, 3)).astype(np.float32), "label": label}
@@ -95,6 +96,35 @@ def test_any_batch_norm_and_any_source_act_on_four_devices_as_in_plain_flax(coun
     (value, updates), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(start.params)
     expected = {"params": jax.tree.map(np.subtract, start.params, grads), **updates}
     assert metrics["loss"] == pytest.approx(float(value), rel=1e-4)
+    chex.assert_trees_all_close(jax.device_get(state.variables()), expected, atol=2e-3)
+
+
+def test_each_view_is_normalised_as_if_it_went_through_the_network_alone():
+    rng, terms = np.random.default_rng(0), "trisl_jax.training.terms:cross_entropy"
+    batch = {
+        name: {
+            "x": rng.normal(shift, size=(count, 5, 3)).astype("f4"),
+            "label": np.arange(count) % 2,
+        }
+        for name, count, shift in (("few", 3, -2), ("many", 8, 1))
+    }
+    views = {name: {"fn": unchanged, "stream": name} for name in batch}
+    method = build_method({"views": views, "losses": {n: {"fn": terms, "on": n} for n in batch}})
+    trainer = Trainer(Classifier(Own(), 2), method, optax.sgd(1), 1, 0, batch_norm="each_view")
+    start = initial_state(trainer, batch)
+    state, _ = make_step(trainer)(start, batch)
+
+    def loss(params, x, label):
+        variables = start.variables() | {"params": params}
+        out, updates = trainer.network.apply(variables, x, True, mutable="batch_stats")
+        return optax.softmax_cross_entropy_with_integer_labels(out["logits"], label).mean(), updates
+
+    gradient = jax.jit(jax.grad(loss, has_aux=True))
+    grads, updates = zip(*(gradient(start.params, **own) for own in batch.values()), strict=True)
+    expected = {
+        "params": jax.tree.map(lambda p, a, b: p - a - b, start.params, *grads),
+        **jax.tree.map(lambda a, b: (a + b) / 2, *updates),
+    }
     chex.assert_trees_all_close(jax.device_get(state.variables()), expected, atol=2e-3)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -28,37 +28,52 @@ def share_out(batch: PyTree, devices: int) -> PyTree:
     return jax.tree.map(split, batch)
 
 
-def _weighted_norm(
-    layer: nn.BatchNorm, call: Callable[..., Array], x: Array, weights: Float[Array, " batch"]
+class Groups(NamedTuple):
+    """The examples of a batch that share their statistics."""
+
+    member: Float[Array, "batch groups"]
+    """One for the group of each example."""
+    weight: Float[Array, " batch"]
+    """Zero for one that only fills a device. Over all devices, `member * weight` averages one."""
+
+
+def _grouped_norm(
+    layer: nn.BatchNorm, call: Callable[..., Array], x: Array, groups: Groups
 ) -> Array:
-    """Flax's own `mask` gives each device an equal say, however few examples it has left."""
+    """Flax's own `mask` knows one group, and gives a device its say however few examples it has."""
     kept = set(np.atleast_1d(layer.axis) % x.ndim)
-    axes, exact = tuple(set(range(x.ndim)) - kept), x.astype(jnp.float32)
-    weighted = exact * jnp.expand_dims(weights, range(1, x.ndim))
-    moments = jnp.stack([weighted.mean(axes), (weighted * exact).mean(axes)])
-    mean, square = jax.lax.pmean(moments, DEVICES)
+    axes, exact = tuple(set(range(1, x.ndim)) - kept), x.astype(jnp.float32)
+    each = jnp.stack([exact.mean(axes), (exact * exact).mean(axes)])
+    says = groups.member * groups.weight[:, None] / len(x)
+    mean, square = jax.lax.pmean(
+        jnp.einsum("bg,mb...->mg...", says, each, precision="highest"), DEVICES
+    )
     batch = {"mean": mean, "var": jnp.maximum(square - mean**2, 0)}
     running: PyTree = {name: layer.get_variable("batch_stats", name) for name in batch}
 
-    # The layer normalises by its running statistics, so for this one call they are the batch's.
-    for name, value in batch.items():
-        layer.put_variable("batch_stats", name, value)
+    def of_examples(of_groups: Array) -> Array:
+        return jnp.expand_dims(
+            jnp.tensordot(groups.member, of_groups, 1, precision="highest"), axes
+        )
+
+    y = (exact - of_examples(mean)) * of_examples(jax.lax.rsqrt(batch["var"] + layer.epsilon))
+    # The layer adds its scale and bias. For this one call, its running statistics do nothing.
+    for name, value in {"mean": 0, "var": 1 - layer.epsilon}.items():
+        layer.put_variable("batch_stats", name, jnp.full_like(running[name], value))
     setting = layer.use_running_average
     object.__setattr__(layer, "use_running_average", None)
-    y = call(x, use_running_average=True)
+    y = call(y, use_running_average=True)
     object.__setattr__(layer, "use_running_average", setting)
     for name, value in batch.items():
-        moved = layer.momentum * running[name] + (1 - layer.momentum) * value
+        moved = layer.momentum * running[name] + (1 - layer.momentum) * value.mean(axis=0)
         layer.put_variable("batch_stats", name, moved)
     return y
 
 
-def whole_batch_norm(
-    weights: Float[Array, " batch"] | None,
-) -> contextlib.AbstractContextManager[None]:
+def whole_batch_norm(groups: Groups | None) -> contextlib.AbstractContextManager[None]:
     """Inside, every `nn.BatchNorm` takes its statistics from the examples of all devices.
 
-    `weights` are zero for the examples that only fill a device, and average one over all devices.
+    With `groups`, each has its own, and the running statistics follow their mean.
     """
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
@@ -67,13 +82,14 @@ def whole_batch_norm(
             return call(*args, **kwargs)
         object.__setattr__(layer, "axis_name", DEVICES)  # Modules are frozen.
         given = dict(zip(("x", "use_running_average"), args, strict=False)) | kwargs
-        if weights is None or layer.use_running_average or given.get("use_running_average"):
+        if groups is None or layer.use_running_average or given.get("use_running_average"):
             return call(*args, **kwargs)
-        if given.get("mask") is not None or len(given["x"]) != len(weights):
+        if given.get("mask") is not None or len(given["x"]) != len(groups.weight):
             raise UserError(
                 "A batch norm with a mask, or on reshaped examples, needs batches that divide by "
-                "the number of devices. Change config.batch."
+                "the number of devices, and all the views in one batch. Change config.batch, and "
+                "any config.batch_norm to all_views."
             )
-        return _weighted_norm(layer, call, given["x"], weights)
+        return _grouped_norm(layer, call, given["x"], groups)
 
     return nn.intercept_methods(intercept)

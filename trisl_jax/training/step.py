@@ -20,8 +20,9 @@ from trisl_jax.nn.classifier import accepted
 from trisl_jax.training.method import Method, build_method
 from trisl_jax.training.optimiser import build_optimiser
 from trisl_jax.training.precision import computing_in
-from trisl_jax.training.sharing import DEVICES, share_out, whole_batch_norm
+from trisl_jax.training.sharing import DEVICES, Groups, share_out, whole_batch_norm
 
+ALL_VIEWS, EACH_VIEW = "all_views", "each_view"
 MEMORY = "memory"
 """The entry of `State.statistics` in which the loss's terms keep what they remember."""
 
@@ -58,6 +59,8 @@ class Trainer(NamedTuple):
     precision: str = "float32"
     staged: bool = False
     """Whether a CPU runs the network `in_stages`. Examples may then meet only in batch norms."""
+    batch_norm: str = ALL_VIEWS
+    """Whether a batch norm takes its statistics from `all_views`, or from `each_view` alone."""
 
 
 def build_trainer(network: nn.Module, config: Mapping[str, Any]) -> Trainer:
@@ -65,7 +68,8 @@ def build_trainer(network: nn.Module, config: Mapping[str, Any]) -> Trainer:
 
     Args:
         network: A module that maps a batch to a dict of outputs, such as `trisl_jax.nn.Classifier`.
-        config: Its `views`, `losses`, `optimiser`, `steps`, `seed` and `precision` are read.
+        config: Its `views`, `losses`, `optimiser`, `steps`, `seed`, `precision` and any
+            `batch_norm` are read.
 
     Returns:
         What `initial_state` and `make_step` take.
@@ -77,7 +81,9 @@ def build_trainer(network: nn.Module, config: Mapping[str, Any]) -> Trainer:
     """
     optimiser = build_optimiser(config["steps"], **config["optimiser"])
     settings = (config[name] for name in ("steps", "seed", "precision"))
-    return Trainer(network, build_method(config), optimiser, *settings)
+    norm = config.get("batch_norm", ALL_VIEWS)
+    check_choice("config.batch_norm", norm, (ALL_VIEWS, EACH_VIEW))
+    return Trainer(network, build_method(config), optimiser, *settings, batch_norm=norm)
 
 
 class _Branches(dict[str, dict[str, Any]]):
@@ -130,13 +136,16 @@ def _views(
     return seen, jnp.concatenate(noise)
 
 
-def _weights(counts: Sequence[int]) -> Array | None:
-    """Each example's say in batch statistics; None if no device had to be filled."""
+def _groups(counts: Sequence[int], batch_norm: str) -> Groups | None:
+    """Those of views with so many examples; None if all are in one, and no device is filled."""
     devices = jax.lax.axis_size(DEVICES)
-    if not any(count % devices for count in counts):
+    group = np.arange(len(counts)) * (batch_norm == EACH_VIEW)
+    if not (group.any() or any(count % devices for count in counts)):
         return None
-    is_real = jnp.concatenate([_places(count) < count for count in counts])
-    return is_real * (devices * len(is_real) / sum(counts))
+    is_real = [_places(count) < count for count in counts]
+    own = np.repeat(group, [len(view) for view in is_real])
+    weight = jnp.concatenate(is_real) * (devices * len(own) / np.bincount(group, counts)[own])
+    return Groups(jax.nn.one_hot(own, group[-1] + 1), weight)
 
 
 def _branches(
@@ -148,15 +157,15 @@ def _branches(
     counts = [sizes[view.stream] for view in trainer.method.views.values()]
     rngs = {"dropout": jax.random.fold_in(noise[0], 1)}
 
-    def apply(x: Array, keys: PRNGKeyArray, weights: Array | None) -> Any:
+    def apply(x: Array, keys: PRNGKeyArray, groups: Groups | None) -> Any:
         options = accepted(trainer.network, train=True, keys=keys)
         mutable = [name for name in variables if name != "params"]
-        with computing_in(trainer.precision), whole_batch_norm(weights):
+        with computing_in(trainer.precision), whole_batch_norm(groups):
             return trainer.network.apply(variables, x, mutable=mutable, rngs=rngs, **options)
 
     run = functools.partial(stages.in_stages, apply) if trainer.staged and on_cpu() else apply
     x = jnp.concatenate([view["x"] for view in seen.values()])
-    outputs, statistics = run(x, noise, _weights(counts))
+    outputs, statistics = run(x, noise, _groups(counts, trainer.batch_norm))
     outputs = jax.tree.map(lambda a: a.astype(float) if a.dtype == jnp.bfloat16 else a, outputs)
 
     branches, start = _Branches(), 0
