@@ -56,7 +56,8 @@ def joined(x: Samples, found: Sequence[Box]) -> list[Box]:
     starts, stops = np.reshape([box[:2] for box in found], (-1, 2)).T
     keyed, taken = [], set[Box]()
     for line in sorted(found, key=lambda box: -box.power):
-        near = [found[k] for k in np.flatnonzero((starts < line.stop) & (stops > line.start))]
+        rows = np.flatnonzero((starts < line.stop) & (stops > line.start))
+        near = [found[row] for row in rows.tolist()]
         if line not in taken and (own := _with_sidebands(x, line, near)):
             keyed.append(Box(line.start, line.stop, power=line.power))
             taken.update([line, *own])

@@ -83,7 +83,7 @@ def build_trainer(network: nn.Module, config: Mapping[str, Any]) -> Trainer:
     settings = (config[name] for name in ("steps", "seed", "precision"))
     norm = config.get("batch_norm", ALL_VIEWS)
     check_choice("config.batch_norm", norm, (ALL_VIEWS, EACH_VIEW))
-    return Trainer(network, build_method(config), optimiser, *settings, batch_norm=norm)
+    return Trainer(network, build_method(config), optimiser, *settings)._replace(batch_norm=norm)
 
 
 class _Branches(dict[str, dict[str, Any]]):
