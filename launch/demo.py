@@ -15,6 +15,7 @@ from trisl_jax.training.workdir import Claim
 
 from . import demo_band, output, runtime, survey, tracks
 from .arguments import Call
+from .tables import print_table
 
 _PDW = {
     "steps": 300,
@@ -52,7 +53,7 @@ def _compare(track: str, title: str, sweeps: Mapping[str, Sweep], workdir: Path)
         | {name: f"{cell.right.mean():.1%}" for name, cell in zip(sweeps, cells, strict=True)}
         for cells in zip(*(sweep.cells for sweep in sweeps.values()), strict=True)
     ]
-    output.print_table(rows, title)
+    print_table(rows, title)
     model, reporter = tracks.api(track).load(workdir / track), tracks.track(track).reporter()
     shown = configs.override(model.config, {"data.snr_db": 5} if track == "lpi" else {})
     examples = reporter.simulate(shown.to_dict(), MOST_EXAMPLES // 2)
@@ -99,7 +100,7 @@ def _band(workdir: Path) -> list[Section]:
         iq = demo_band.band(_BAND_SECONDS)
         write_npz(path, {"iq": iq, "sample_rate": demo_band.RATE_HZ})
     rows, figure = survey.pictured(str(path))
-    output.print_table(rows, title := "The emitters in a simulated recording")
+    print_table(rows, title := "The emitters in a simulated recording")
     save_figure(figure, workdir / _PICTURES[-1], overwrite=True)
     return [Section("Survey", title, figure, rows)]
 

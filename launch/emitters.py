@@ -13,8 +13,9 @@ from trisl_jax.pdw import emitters
 from trisl_jax.pdw.io.writers import check_table_path, with_emitters, write_table
 from trisl_jax.training.workdir import Claim
 
-from . import output, tracks
+from . import tracks
 from .arguments import Call
+from .tables import print_table
 
 _SWEEP_FILES = ("sweep.csv", "accuracy.png")
 _SHARES = ("missing", "found", "ghosts")
@@ -34,7 +35,7 @@ def deinterleave(call: Call) -> None:
         )
     write_table(path, with_emitters(table.table, table.found))
     strays, *counts = np.bincount(table.found + 1)
-    output.print_table([{"emitter": str(k), "pulses": f"{n:,}"} for k, n in enumerate(counts)])
+    print_table([{"emitter": str(k), "pulses": f"{n:,}"} for k, n in enumerate(counts)])
     print(f"Rows with no emitter, which are marked -1: {strays:,} of {len(table.found):,}")
     print(printable(f"Next: trisl pdw predict {path}"), file=sys.stderr)
 
@@ -74,7 +75,7 @@ def sweep(call: Call, config: dict[str, Any] | None, identity: dict[str, Any]) -
         rows = emitters.sweep_scenes(config)
     else:
         rows = [emitters.score_emitters(call.flags.data, **tracks.reading_options(call))]
-    output.print_table([_readable(row) for row in rows])
+    print_table([_readable(row) for row in rows])
     if workdir:
         with claim.held():
             print(f"Wrote {', '.join(_save(rows, config, workdir))} to {workdir}", file=sys.stderr)

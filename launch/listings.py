@@ -20,6 +20,7 @@ from trisl_jax.track import Findings
 from . import output, pulse_rows
 from .arguments import Call
 from .output import Record
+from .tables import WIDTH
 
 LONG_LISTING = 10
 """A table of more rows than this ends with a count by class."""
@@ -28,7 +29,6 @@ _WIDTHS = {"start": 11, "width": 8, "centre": 12, "bandwidth": 9, "SNR (in band)
 _GAP = "  "
 _WIDEST_ANSWER = 32
 _LEAST_DETAILS = 24
-_TERMINAL = 120
 
 
 def _rule() -> str:
@@ -130,7 +130,7 @@ class _Table(Listing):
     def add(self, record: Record) -> None:
         if not self._counts:
             self._print({name: name for name in (*self._widths, "details")})
-            print(_rule() * min(self._columns or _TERMINAL, _TERMINAL))
+            print(_rule() * min(self._columns or WIDTH, WIDTH))
         if self._names_files and record["file"] != self._file:
             print("\n" * bool(self._counts) + printable(f"{record['file']}:"))
         self._file = record["file"]

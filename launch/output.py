@@ -6,11 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import rich.box
-import rich.console
-import rich.table
-from rich.text import Text
-
 from trisl_jax._host import hosts
 from trisl_jax._host.files import write_csv
 from trisl_jax.errors import printable
@@ -18,6 +13,8 @@ from trisl_jax.evaluation.frames import by_segment, flat_rows
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.models.calibration import MIN_LABELS
 from trisl_jax.models.recogniser import Recogniser
+
+from .tables import print_table
 
 if TYPE_CHECKING:
     from trisl_jax.evaluation.report import Section
@@ -28,21 +25,6 @@ UNCALIBRATED = (
     "Confidence is uncalibrated, and only ranks the answers. Calibration needs the `default` "
     f"recipe and {MIN_LABELS} labels a class, from more than one recording."
 )
-
-
-def print_table(rows: Sequence[Mapping[str, str]], title: str | None = None) -> None:
-    """Columns that are empty throughout are left out. Cells are plain text, never markup."""
-    names = [
-        n for n in dict.fromkeys(n for row in rows for n in row) if any(r.get(n) for r in rows)
-    ]
-    table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name in names:
-        table.add_column(Text(printable(name)), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(row.get(name) or "")) for name in names))
-    if title:
-        print(f"\n{title}\n")
-    rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
 def print_sweep(sweep: Sweep) -> None:

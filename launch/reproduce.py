@@ -8,8 +8,9 @@ from pathlib import Path
 from trisl_jax.reproduce import run
 from trisl_jax.reproduce.run import Plan
 
-from . import output, runtime
+from . import runtime
 from .arguments import Call
+from .tables import print_table
 
 
 def _names(text: str | None) -> list[str]:
@@ -50,6 +51,6 @@ def reproduce(call: Call) -> None:
     runtime.use_cores(size for base in bases for size in base.get("batch", {}).values())
     workdir = flags.workdir or "trisl-reproduce"
     for results in run.run(plans, workdir):
-        output.print_table(results.readable(), f"{results.table.name}: {results.table.title}")
+        print_table(results.readable(), f"{results.table.name}: {results.table.title}")
         print(f"\n{textwrap.fill(results.caption(), 96)}", flush=True)
     print(f"Wrote each table, and report.html, to {workdir}", file=sys.stderr)

@@ -15,6 +15,7 @@ from . import output, predict, pulse_rows, tracks
 from .arguments import Call
 from .listings import Listing
 from .output import Record, quantity
+from .tables import print_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,7 +100,7 @@ class Emitters(Listing):
         if self._style != "table":
             output.print_records(self._held, self._style)
         elif self._held:
-            output.print_table(readable(self._held))
+            print_table(readable(self._held))
             output.print_unassigned(self._held)
         sys.stdout.flush()
 
