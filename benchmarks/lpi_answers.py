@@ -80,7 +80,7 @@ def _has_its_numbers(case: Case) -> bool:
         return abs(found - true) <= TOLERANCE * scale
 
     return case["record"]["label"] in case["labels"] and all(
-        map(is_right, *zip(*case["numbers"].items(), strict=True))
+        map(is_right, *zip(*case["numbers"].items(), strict=True), strict=True)
     )
 
 

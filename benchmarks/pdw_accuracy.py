@@ -73,7 +73,7 @@ def default(workdir: Path) -> None:
     _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in models])
     alone = [model.replace(gate=None, profiles=None) for model in models]
     _print_means([pdw.sweep(model, configs.override(model.config, plan)) for model in alone])
-    kept, rejected = zip(*map(_rejection, models, SEEDS), strict=True)
+    kept, rejected = zip(*map(_rejection, models, SEEDS, strict=True), strict=True)
     row("own modes kept", over_seeds(kept), "other triples rejected", over_seeds(rejected))
 
 

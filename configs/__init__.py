@@ -114,7 +114,7 @@ def _from_file(path: Path, track: str) -> ConfigDict:
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

@@ -15,11 +15,12 @@ _OUT_OF_MEMORY = (
     "trisl: out of memory. Make --config.batch, --config.data or --config.sweep smaller, give "
     "shorter files, or use a machine with more."
 )
+_XLA_OUT_OF_MEMORY = "RESOURCE_EXHAUSTED|Out of memory|std::bad_alloc|elements in .* too large"
 
 
 def _is_out_of_memory(error: Exception) -> bool:
     """XLA reports it by its message alone, as a RuntimeError or a ValueError."""
-    is_xlas = re.search("RESOURCE_EXHAUSTED|Out of memory|std::bad_alloc", str(error))
+    is_xlas = re.search(_XLA_OUT_OF_MEMORY, str(error))
     return isinstance(error, MemoryError) or bool(is_xlas)
 
 

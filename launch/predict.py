@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +91,9 @@ class _Run:
             say(f"no pulse was found in {file}.")
         return True
 
-    def _take(self, file: str, examples: list[Any], bare: list[Any], reached: Reached) -> Reached:
+    def _take(
+        self, file: str, examples: Sequence[Any], bare: list[Any], reached: Reached
+    ) -> Reached:
         found, records = self.found, [{"file": file, **record} for record in bare]
         if reached.time_s is not None:
             reached = reached._replace(time_s=max([reached.time_s, *(r["start_s"] for r in bare)]))

@@ -3,15 +3,15 @@
 import abc
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trisl_jax._host import hosts
-from trisl_jax._host.batching import batched
 from trisl_jax._host.files import PathLike
 from trisl_jax._host.folders import Part
 from trisl_jax._host.streams import MOST_ITEMS, Reached
@@ -33,7 +33,7 @@ from trisl_jax.models.network import NetworkRecogniser, Task
 from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.models.storage import Stored
 from trisl_jax.training import settings
-from trisl_jax.training.examples import SIMULATED, E, Examples, Sample
+from trisl_jax.training.examples import SIMULATED, Example, Examples, Sample
 from trisl_jax.training.labels import untaught_error
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ Model = PathLike | Recogniser
 
 
 @dataclasses.dataclass
-class Findings(Generic[E]):
+class Findings[E: Example]:
     """What `predict` has made of some files, as far as a picture of it needs."""
 
     files: dict[str, Reached | None] = dataclasses.field(default_factory=dict)
@@ -60,7 +60,7 @@ class Findings(Generic[E]):
     count: int = 0
 
 
-class Track(abc.ABC, Generic[E]):
+class Track[E: Example](abc.ABC):
     """A kind of signal. A subclass reads, simulates and draws it, and names its recipes."""
 
     name: str
@@ -111,9 +111,9 @@ class Track(abc.ABC, Generic[E]):
         """The picture of `predict --plot`, if there is anything to show."""
         return self.plot(found.examples, found.records) if found.examples else None
 
-    def chunks(self, data: Any, **reading: Any) -> Iterable[list[E] | Reached]:
+    def chunks(self, data: Any, **reading: Any) -> Iterable[Sequence[E] | Reached]:
         """The examples that `predict` answers together, with any marks of how far it is."""
-        return batched(self.read_unlabelled(data, **reading), MOST_ITEMS)
+        return itertools.batched(self.read_unlabelled(data, **reading), MOST_ITEMS, strict=False)
 
     def match(self, examples: Sequence[E], records: Sequence[Record]) -> list[list[Record]]:
         """For each example of a chunk, the records that were made of it."""
@@ -186,7 +186,7 @@ class Track(abc.ABC, Generic[E]):
 
     def answer(
         self, data: Any, model: Recogniser, reading: Mapping[str, Any], **options: Any
-    ) -> Iterator[tuple[list[E], list[Any]] | Reached]:
+    ) -> Iterator[tuple[Sequence[E], list[Any]] | Reached]:
         """Each chunk of examples with its records, and the marks between the chunks."""
         for chunk in self.chunks(data, **reading):
             yield chunk if isinstance(chunk, Reached) else (chunk, model.describe(chunk, **options))

@@ -27,7 +27,9 @@ def _contrast(total: Power, start: Any, stop: Any) -> np.ndarray:
 
 def strongest_box(power: Power) -> tuple[int, int, float]:
     """The stretch that stands out most from the rest, and its log-likelihood ratio."""
-    total = np.append(0, np.cumsum(power + 1e-4 * power.mean() + 1e-300, dtype=float))
+    total = np.cumulative_sum(
+        power + 1e-4 * power.mean() + 1e-300, dtype=float, include_initial=True
+    )
     every = np.arange(len(total))
     grid = np.unique(np.linspace(0, len(power), 96).astype(int))
     best = np.argmax(_contrast(total, grid[:, None], grid[None]))
@@ -50,7 +52,7 @@ def occupied_band(x: Any, share: float = 0.99) -> tuple[Any, Any]:
     power = abs(xp.fft.fftshift(xp.fft.fft(x))) ** 2
     # Lines show in short averages and wide bands in long ones.
     sizes = [4**k for k in range(8) if 4**k <= max(n // 12, 1)]
-    total = xp.append(0, xp.cumsum(power))
+    total = xp.cumulative_sum(power, include_initial=True)
     starts = [xp.clip(xp.arange(n) - size // 2, 0, n - size) for size in sizes]
     means = [(total[at + size] - total[at]) / size for at, size in zip(starts, sizes, strict=True)]
     floor = xp.quantile(means[-1], _QUIET_SHARE)

@@ -153,7 +153,7 @@ def _is_gated(follows: Samples) -> bool:
 def _edge(gains: np.ndarray, near: int, side: int) -> int:
     """Where the gains turn positive, if `side` is 1, or negative. Noise alone makes no edge."""
     low, high = max(near - 8 * _GROUP, 0), min(near + 8 * _GROUP, len(gains))
-    total = side * np.append(0, np.cumsum(gains[low:high], dtype=float))
+    total = side * np.cumulative_sum(gains[low:high], dtype=float, include_initial=True)
     end = 0 if side > 0 else -1
     is_open = (low == 0 if side > 0 else high == len(gains)) and total[
         end

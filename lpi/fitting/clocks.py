@@ -31,14 +31,17 @@ class Clock(NamedTuple):
 
 def running_sum(x: Samples) -> Callable[[np.ndarray], Complex[np.ndarray, "..."]]:
     """The integral of the samples up to any times."""
-    total, times = np.append(0, np.cumsum(x, dtype=complex)), np.arange(len(x) + 1.0)
+    total, times = (
+        np.cumulative_sum(x, dtype=complex, include_initial=True),
+        np.arange(len(x) + 1.0),
+    )
     return lambda until: np.interp(until, times, total)
 
 
 def _rhythms(x: Samples, scale: int, delay: float) -> Iterator[Clock]:
     """The two strongest rhythms in the changes between stretches of `scale` samples."""
     stride = max(scale // 2, 1)
-    total = np.pad(np.append(0, np.cumsum(x)), scale, "edge")
+    total = np.pad(np.cumulative_sum(x, include_initial=True), scale, "edge")
     before, at, after = (total[k * scale :][: len(x) + 1 : stride] for k in range(3))
     change = spectra.power(before - 2 * at + after)
     lines = spectra.spectrum(change - change.mean(), 4)

@@ -184,7 +184,9 @@ def _few_tones(levels: np.ndarray, count: int) -> Int[np.ndarray, " hops"]:
 def tone_ranks(tones: Float[np.ndarray, " hops"], step: float) -> Int[np.ndarray, " hops"]:
     """Each hop's place among the distinct tones, from the lowest up."""
     order = np.argsort(unwrapped(tones))
-    rising = np.append(0, np.cumsum(np.diff(unwrapped(tones)[order]) * step > SAME_TONE))
+    rising = np.cumulative_sum(
+        np.diff(unwrapped(tones)[order]) * step > SAME_TONE, include_initial=True
+    )
     return rising[np.argsort(order)]
 
 

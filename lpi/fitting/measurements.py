@@ -107,7 +107,7 @@ def _hops(shape: Shape, samples: int) -> Numbers:
     hops = shortest_period(hopping.tone_ranks(tones, step))
     breaks = hopping.phase_breaks(shape)
     if not shape.rate and np.mean(np.cos(2 * np.pi * breaks)) > _CONTINUOUS:
-        shape = shape._replace(jumps=shape.jumps - np.append(0, np.cumsum(breaks)))
+        shape = shape._replace(jumps=shape.jumps - np.cumulative_sum(breaks, include_initial=True))
     found = _occupied(shape, samples, centre := (tones.min() + tones.max()) / 2)
     found |= {"center_hz": centre, "tones_hz": tones[:hops], "period_s": hops * step}
     if shape.rate:

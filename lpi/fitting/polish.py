@@ -188,8 +188,8 @@ def with_edges(x: Samples, shape: Shape) -> Shape:
         head, tail = (
             max(part.mean() / 2, least) for part in (level[start:][:rim], level[:stop][-rim:])
         )
-        start -= int(np.argmax(np.append(0, np.cumsum(level[:start][::-1] - head))))
-        stop += int(np.argmax(np.append(0, np.cumsum(level[stop:] - tail))))
+        start -= int(np.argmax(np.cumulative_sum(level[:start][::-1] - head, include_initial=True)))
+        stop += int(np.argmax(np.cumulative_sum(level[stop:] - tail, include_initial=True)))
     return shape._replace(start=float(start), stop=float(stop))
 
 

@@ -63,7 +63,7 @@ def _echoes(x: Samples, direct: Samples, shape: Shape, least: float) -> list[int
     n, size = len(x), scipy.fft.next_fast_len(2 * len(x))
     longest = _LONGEST_DELAY * min(shape.width, n, 2 * shape.period) + 2
     delays = np.arange(1 - n, n)
-    total = np.append(0, np.cumsum(spectra.power(direct), dtype=float))
+    total = np.cumulative_sum(spectra.power(direct), dtype=float, include_initial=True)
     norms = total[np.clip(n - delays, 0, n)] - total[np.clip(-delays, 0, n)]
     is_tried = ((np.abs(delays) <= longest) | (np.abs(delays) > 1.2 * shape.width)) & (
         norms > 0.3 * total[-1]

@@ -82,7 +82,7 @@ def narrowed(x: Samples, centre: float, samples: int) -> tuple[Samples, float]:
 
 def best_run(scores: Float[np.ndarray, " n"]) -> slice:
     """The stretch with the greatest sum."""
-    total = np.append(0, np.cumsum(scores, dtype=float))
+    total = np.cumulative_sum(scores, dtype=float, include_initial=True)
     stop = int(np.argmax(total - np.minimum.accumulate(total)))
     return slice(int(np.argmin(total[: stop + 1])), stop)
 

@@ -68,7 +68,9 @@ def read_captures(
         )
     lost = _lost_samples(fields[:count], starts[:count], rate_hz, length, path)
     tunings = [float(capture.get("core:frequency") or 0) for capture in fields]
-    captures = map(Capture, edges, [*edges[1:count], length], first_bytes, tunings, lost)
+    captures = map(
+        Capture, edges, [*edges[1:count], length], first_bytes, tunings, lost, strict=False
+    )
     return [capture for capture in captures if capture.stop > capture.start]
 
 

@@ -21,7 +21,7 @@ from lpi.models.svm import SvmRecogniser, TrainingSet, cross_validated
 from lpi.models.waveforms import SHIPPED, Encoded, Waveforms, pulse_records
 from lpi.records import Pulse, PulseRecord
 from trisl_jax import losses
-from trisl_jax._host.batching import batched, in_chunks
+from trisl_jax._host.batching import in_chunks
 from trisl_jax.errors import UserError
 from trisl_jax.models import fields, storage
 from trisl_jax.models.assessment import Assessment
@@ -132,7 +132,7 @@ class EncoderSvm(SvmRecogniser):
     def featurise(cls, config: Mapping[str, Any], data: Examples) -> tuple[Self, TrainingSet]:
         encoder, names, recordings, parts, kinds = _encoder(config["encoder"]), [], [], [], []
         with tempfile.TemporaryFile() as spool, PulseSpool() as pulses:
-            for chunk in batched(data.items, 256):
+            for chunk in itertools.batched(data.items, 256, strict=False):
                 encoded = encoder.encode_pulses(chunk)
                 names += [pulse.label for pulse in chunk]
                 recordings += [pulse.recording for pulse in chunk]

@@ -5,15 +5,13 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PyTree
 
 from trisl_jax._host.devices import cores, on_cpu
-
-T = TypeVar("T")
 
 _MOST_CPU_THREADS = 16
 _ACCELERATOR_GAIN = 32
@@ -30,7 +28,7 @@ def _lanes() -> list[Any]:
     return devices[:1] * min(2 * cores(), _MOST_CPU_THREADS) if on_cpu() else devices * 2
 
 
-def spread(fn: Callable[[T], PyTree], items: Iterable[T]) -> Iterator[PyTree]:
+def spread[T](fn: Callable[[T], PyTree], items: Iterable[T]) -> Iterator[PyTree]:
     """`map(fn, items)` on all local devices at once, in order, with the results on the host."""
 
     def run(item: T, device: Any) -> PyTree:
@@ -83,10 +81,3 @@ def in_blocks(fn: Callable[[jax.Array], PyTree], x: jax.Array, *, size: int) -> 
     rows = padded_rows(0, turns * -(-len(x) // turns), len(x)).reshape(turns, -1)
     results = jax.lax.map(lambda own: fn(x[own]), rows)
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[: len(x)], results)
-
-
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Lists of up to `size` items from a stream."""
-    stream = iter(items)
-    while batch := list(itertools.islice(stream, size)):
-        yield batch

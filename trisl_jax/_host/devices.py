@@ -21,7 +21,7 @@ def on_cpu() -> bool:
 
 def cores() -> int:
     """The CPU cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def for_each(fn: Callable[[Any], Any], xs: PyTree, *, elements: int) -> PyTree:

@@ -65,7 +65,7 @@ def parsing(path: PathLike, remedy: str = "Copy or save it again.") -> Iterator[
     """Turns a library's failure to parse a file into a short message."""
     try:
         yield
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except PermissionError as error:
         raise UserError(f"{path} cannot be read: permission denied. Check its rights.") from error

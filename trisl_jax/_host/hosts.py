@@ -6,7 +6,7 @@ Every host must make the same calls in the same order.
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,8 +14,6 @@ from flax import serialization
 from jax.experimental import multihost_utils
 
 from trisl_jax.errors import UserError
-
-T = TypeVar("T")
 
 _BLOCK = 2**22
 _is_alone = contextvars.ContextVar("is_alone", default=False)
@@ -40,7 +38,7 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def share(items: Sequence[T]) -> Sequence[T]:
+def share[T](items: Sequence[T]) -> Sequence[T]:
     """This host's part. The hosts' parts, end to end, are the whole."""
     host, hosts = jax.process_index() % count(), count()
     return items[-(-host * len(items) // hosts) : -(-(host + 1) * len(items) // hosts)]

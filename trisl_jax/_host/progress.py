@@ -4,7 +4,6 @@ import contextlib
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import rich.console
 import rich.progress
@@ -12,13 +11,12 @@ import rich.progress
 from trisl_jax._host import hosts
 from trisl_jax.errors import printable
 
-T = TypeVar("T")
 LINE_EVERY_S = 20.0
 QUIET_S = 2.0
 """A `Meter` shows nothing of work that is over so soon."""
 
 
-def track(items: Sequence[T], title: str, *, done: int = 0) -> Iterator[T]:
+def track[T](items: Sequence[T], title: str, *, done: int = 0) -> Iterator[T]:
     """Yields the items and shows the time left. `done` counts those of an earlier attempt."""
     if not hosts.is_first():
         yield from items

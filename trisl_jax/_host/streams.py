@@ -6,9 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import Any, NamedTuple
 
 MOST_ITEMS = 256
 MOST_VALUES = 2**22
@@ -27,7 +25,7 @@ class Reached(NamedTuple):
     """The first channel of the recording that is being read, as a file may hold several."""
 
 
-def prompt_chunks(
+def prompt_chunks[T](
     items: Iterable[T | Reached], size_of: Callable[[T], int]
 ) -> Iterator[list[T] | Reached]:
     """Lists that start with one item, and grow while their consumer keeps up.
@@ -56,7 +54,7 @@ def prompt_chunks(
     yield from [chunk] if chunk else []
 
 
-def told_by(work: Callable[[Callable[[T], None]], None]) -> Iterator[T]:
+def told_by[T](work: Callable[[Callable[[T], None]], None]) -> Iterator[T]:
     """What `work` hands to its callback, from however deep in its calls, as a stream.
 
     It has a thread for its stack alone: it runs only while its next item is waited for.

@@ -1,12 +1,12 @@
 """The parts of a report on a model, which are the same for both tracks."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from trisl_jax._host.batching import batched
 from trisl_jax._host.files import PathLike, to_json
 from trisl_jax.evaluation import diagnostics, plots
 from trisl_jax.evaluation.report import Section
@@ -62,7 +62,9 @@ class Reporter(NamedTuple):
         examples = examples or self.simulate(config, MOST_EXAMPLES // 2)
         by_class = {example.label: example for example in reversed(examples)}
         first = [by_class[name] for name in sorted(by_class)]
-        for number, some in enumerate(batched(first[:_MOST_CLASSES], _CLASSES_A_FIGURE)):
+        for number, some in enumerate(
+            itertools.batched(first[:_MOST_CLASSES], _CLASSES_A_FIGURE, strict=False)
+        ):
             text = "" if number else f"One of each class. {source}"
             yield Section("Signals" + ", continued" * bool(number), text, self.plot(some))
         if workdir and (lines := read_metrics(workdir)):

@@ -10,14 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from trisl_jax._host import hosts, progress
-from trisl_jax._host.batching import batched, chunk_size, padded_rows, spread
+from trisl_jax._host.batching import chunk_size, padded_rows, spread
 from trisl_jax._host.devices import for_each
 from trisl_jax._host.folders import Part
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation import metrics
 from trisl_jax.models.decisions import FAMILIAR, Decisions
 from trisl_jax.models.recogniser import Recogniser
-from trisl_jax.training.examples import E, Examples
+from trisl_jax.training.examples import Example, Examples
 from trisl_jax.training.labels import UNLABELLED, untaught_error
 
 Condition = Mapping[str, float]
@@ -223,16 +223,18 @@ def untaught_names(names: Sequence[str], truth: Int[np.ndarray, " n *parts"]) ->
     return [name for name, own in zip(names, truth, strict=True) if np.any(own < 0)]
 
 
-def score_labelled(
+def score_labelled[E: Example](
     examples: Examples[E], model: Recogniser, condition_of: Callable[[E], Condition]
 ) -> Sweep:
     """Scores the labelled examples of all hosts: in a cell for each condition, if all state one."""
 
-    def on_chunk(chunk: list[E]) -> list[Any]:
+    def on_chunk(chunk: Sequence[E]) -> list[Any]:
         told = [[str(example.label), dict(condition_of(example))] for example in chunk]
         return [told, *model.recognise(chunk)]
 
-    chunks = batched((e for e in examples.items if e.label not in UNLABELLED), _AT_ONCE)
+    chunks = itertools.batched(
+        (e for e in examples.items if e.label not in UNLABELLED), _AT_ONCE, strict=False
+    )
     if not (parts := hosts.joined(lambda: [on_chunk(chunk) for chunk in chunks])):
         raise UserError(f"{examples.source} has no labels to score against. Use `predict` instead.")
     names, conditions = zip(*(own for part in parts for own in part[0]), strict=True)

@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -25,8 +25,6 @@ from trisl_jax.training import own_code, settings
 from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import class_numbers
 from trisl_jax.training.workdir import Claim, training_part
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _BLOCK_ELEMENTS = 2**19
 """A call on more input values than this goes through them in blocks, to bound its memory."""
@@ -53,7 +51,7 @@ class Outputs(NamedTuple):
         return Decisions(self.probabilities, self.familiarity)  # type: ignore[arg-type]
 
 
-def compiled(method: F) -> F:
+def compiled[F: Callable[..., Any]](method: F) -> F:
     """`jax.jit` for a recogniser's method. Models that differ only in config share a program."""
     jitted = jax.jit(method)
 

@@ -84,7 +84,7 @@ def opening(folder: PathLike) -> Iterator[None]:
     """Turns any failure to make sense of a saved model into a short message."""
     try:
         yield
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except Exception as error:  # An edited header can upset whatever reads it.
         cause = f"no {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]

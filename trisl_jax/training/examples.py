@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Iterator
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self
 
 from trisl_jax.training.labels import UNLABELLED
 
@@ -17,10 +17,7 @@ class Example(Protocol):
     def excerpt(self) -> Self: ...
 
 
-E = TypeVar("E", bound=Example)
-
-
-class Examples(NamedTuple, Generic[E]):
+class Examples[E: Example](NamedTuple):
     """A stream of examples, which can be read once."""
 
     items: Iterable[E]
@@ -32,7 +29,7 @@ class Examples(NamedTuple, Generic[E]):
         return self.source == SIMULATED
 
 
-class Sample(Generic[E]):
+class Sample[E: Example]:
     """Keeps the first few labelled examples of each class as they stream past, for a report."""
 
     def __init__(self, most: int = 256) -> None:

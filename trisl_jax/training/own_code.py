@@ -48,7 +48,8 @@ def is_library(name: Any) -> bool:
 
 def _is_installed(file: str | Path) -> bool:
     in_a_package = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
-    return in_a_package or Path(file).is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    standard_library = Path(sysconfig.get_path("stdlib")).resolve()
+    return in_a_package or Path(file).resolve().is_relative_to(standard_library)
 
 
 def _imported(file: Path) -> Iterator[Path]:

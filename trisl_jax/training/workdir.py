@@ -41,7 +41,7 @@ class Claim(NamedTuple):
         identity = json.loads(to_json(self.identity))
         try:
             theirs = _compared(migrate.run(json.loads(self.record.read_text()), identity))
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except ValueError, TypeError, KeyError, AttributeError:
             theirs = {}
         ours = _compared(identity)
         keys = (theirs | ours).keys() - {"simulated"}

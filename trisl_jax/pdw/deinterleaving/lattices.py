@@ -116,7 +116,7 @@ def _chains(times: Values, period: _Period) -> list[Rows]:
 
 def _line(times: Values, period: float) -> tuple[float, float]:
     """The start and the exact period of a lattice."""
-    steps = np.append(0, np.cumsum(np.rint(np.diff(times) / period)))
+    steps = np.cumulative_sum(np.rint(np.diff(times) / period), include_initial=True)
     centred = steps - steps.mean()
     slope = float(centred @ (times - times[0]) / (centred @ centred or 1)) or period
     return float(times.mean() - slope * steps.mean()), slope

@@ -123,7 +123,7 @@ def search(capture: Capture) -> list[Rows]:
         groups = _groups(capture, claim(capture, groups, strays))
     for _ in range(_REACHING_ROUNDS):
         grown = with_timely(capture, groups, _free(capture, groups))
-        groups, is_settled = grown, all(map(operator.is_, groups, grown))
+        groups, is_settled = grown, all(map(operator.is_, groups, grown, strict=False))
         if is_settled:
             break
     return [group.rows for group in with_modes_joined(capture, groups)]

@@ -75,7 +75,9 @@ def _sort_distinct(
         groups = search(whole.head(stop - first))
         known = _carried_on(groups, numbers[first:start])
         ends = stop - first + np.cumsum([0, *map(len, memory.values())])
-        remembered = dict(zip(memory, map(np.arange, ends[:-1], ends[1:]), strict=True))
+        remembered = dict(
+            zip(memory, map(np.arange, ends[:-1], ends[1:], strict=True), strict=True)
+        )
         for place, own in sorted(enumerate(groups), key=lambda item: -len(item[1])):
             if place not in known:
                 silent = [number for number in remembered if number not in known.values()]

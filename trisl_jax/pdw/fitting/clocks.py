@@ -121,7 +121,9 @@ class Lattice(NamedTuple):
     def place(self, time: np.ndarray) -> np.ndarray:
         """The nearest."""
         turns = np.floor(time / self.pris.sum())
-        position = nearest(np.append(0, np.cumsum(self.pris)), time - turns * self.pris.sum())
+        position = nearest(
+            np.cumulative_sum(self.pris, include_initial=True), time - turns * self.pris.sum()
+        )
         return turns.astype(int) * len(self.pris) + position
 
 

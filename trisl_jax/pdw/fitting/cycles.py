@@ -69,7 +69,9 @@ def _repeat(series: Series, receiver: Receiver, spread: float) -> tuple[int, flo
     """The least lag at which values repeat, and how far apart the repeats are."""
     x, stretch = series.x, series.stretches()
     steps = np.minimum(np.round(np.diff(series.place)), MAX_CYCLE + 1)
-    slot = np.append(0, np.cumsum(np.where(np.diff(stretch), MAX_CYCLE + 1, steps))).astype(int)
+    slot = np.cumulative_sum(
+        np.where(np.diff(stretch), MAX_CYCLE + 1, steps), include_initial=True
+    ).astype(int)
     grid = np.full(slot[-1] + MAX_CYCLE + 1, np.nan)
     grid[slot] = x
     apart = np.abs(grid[slot + np.arange(1, MAX_CYCLE + 1)[:, None]] - x)

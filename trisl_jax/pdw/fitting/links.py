@@ -83,7 +83,10 @@ class Links:
     def series(self, x: Values) -> Series:
         """Values, one for each pulse, at the places that these intervals give them."""
         doubt = np.where(self.near, self.doubt, 0.3 + (_GAP_ERROR * self.span) ** 2)
-        place, doubt = (np.append(0, np.cumsum(each)) for each in (np.maximum(self.span, 1), doubt))
+        place, doubt = (
+            np.cumulative_sum(each, include_initial=True)
+            for each in (np.maximum(self.span, 1), doubt)
+        )
         return Series(x, place, doubt, numbered(self.is_gap))
 
     def pri_series(self, longest: float) -> Series:

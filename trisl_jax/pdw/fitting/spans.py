@@ -139,7 +139,7 @@ def by_rhythm(links: Links) -> Values | None:
     interval, span = links.interval[:_HEAD], np.round(links.span[:_HEAD]).astype(int)
     is_break = (links.misfit[:_HEAD] | (span > _LONGEST_RHYTHM)) | (span < 1)
     stretch = numbered(is_break)
-    place = np.append(0, np.cumsum(np.where(is_break, 1, span)))
+    place = np.cumulative_sum(np.where(is_break, 1, span), include_initial=True)
     if not (period := _rhythm(place, stretch)):
         return None
     rows = np.flatnonzero(stretch == np.bincount(stretch).argmax())[:-1]

@@ -90,5 +90,5 @@ def from_array(array: np.ndarray, units: Mapping[str, str]) -> list[PulseTrain]:
         raise UserError(f"train {empty.argmax()} is all NaN. Give it at least one parameter.")
     if units:
         exponents = [stated_exponent(role, units) for role in PARAMETERS]
-        pdw = np.stack(list(map(convert, np.moveaxis(pdw, -1, 0), exponents)), axis=-1)
+        pdw = np.stack(list(map(convert, np.moveaxis(pdw, -1, 0), exponents, strict=True)), axis=-1)
     return [mend_zeros(PulseTrain(row)) for row in pdw]

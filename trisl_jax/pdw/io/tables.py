@@ -242,7 +242,7 @@ def _train(pulses: Table, rows: _Rows, source: str) -> PulseTrain:
     extras = {role: column[rows[found.kept]] for role, column in pulses.extras.items()}
     emitter, sensor, label = (ids[rows[0]] for ids in pulses.ids.values())
     train = PulseTrain(
-        pdw=np.stack(list(map(convert, values, pulses.exponents)), axis=1),
+        pdw=np.stack(list(map(convert, values, pulses.exponents, strict=True)), axis=1),
         units=tuple(
             None if exponent is None else unit
             for unit, exponent in zip(UNITS, pulses.exponents, strict=True)

@@ -92,7 +92,7 @@ def _numeric(column: "pd.Series") -> "pd.Series":
 
     try:
         return pd.to_numeric(column) if column.dtype.kind == "O" else column
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return column
 
 
@@ -101,6 +101,6 @@ def _write_trains(path: PathLike, pdw: Float[np.ndarray, "n pulses 3"], labels: 
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(["emitter", "label", "toa_us", "rf_mhz", "pw_us"])
         for emitter, (train, label) in enumerate(zip(pdw, map(as_text, labels), strict=True)):
-            toa_us = np.append(0.0, np.cumsum(train[:-1, 0]))
+            toa_us = np.cumulative_sum(train[:-1, 0], include_initial=True)
             pulses = np.column_stack([toa_us, train[:, 1:]]).tolist()
             writer.writerows([emitter, label, *pulse] for pulse in pulses)

@@ -1,5 +1,6 @@
 """What training learns of a user's classes before the network does: their kinds and values."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import scipy  # Its submodules load on first use.
 from jaxtyping import Bool, Int
 
 from trisl_jax._host import progress
-from trisl_jax._host.batching import batched
 from trisl_jax.models import assessment, profiles
 from trisl_jax.models.assessment import Assessment
 from trisl_jax.models.profiles import Profiles, Traits
@@ -56,7 +56,10 @@ class Profiler(NamedTuple):
 
     def strays(self, known: Profiles, rows: Rows) -> Bool[np.ndarray, " n"]:
         """Which of these trains have the kinds of no class."""
-        chunks = progress.track(list(batched(rows, _AT_ONCE)), "Looking at the unlabelled trains")
+        chunks = progress.track(
+            list(itertools.batched(rows, _AT_ONCE, strict=False)),
+            "Looking at the unlabelled trains",
+        )
         kinds = (self._kinds([self.corpus.train(row)[:WINDOW] for row in own]) for own in chunks)
         return np.concatenate([known.are_strays(own) for own in kinds])
 

@@ -13,7 +13,7 @@ from trisl_jax.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
-Random = np.random.Generator
+type Random = np.random.Generator
 Values = Float[np.ndarray, " pulses"]
 
 MOST_PULSES = 50_000_000
