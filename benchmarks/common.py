@@ -1,4 +1,7 @@
-"""What the benchmarks share: seeds, printing, running commands, and choosing sections by name."""
+"""What the benchmarks share: seeds, printing, running commands, and choosing sections by name.
+
+Importing it does not import the library, so that a contender may choose which release it gets.
+"""
 
 import subprocess
 import sys
@@ -8,8 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trisl_jax.evaluation.metrics import mean_interval, wilson_interval
-
 SEEDS = (0, 1, 2)
 TRISL = (sys.executable, "-m", "trisl_jax.launch")
 
@@ -18,12 +19,16 @@ Section = Callable[[Path], None]
 
 def share(hits: np.ndarray) -> str:
     """A percentage with its Wilson interval."""
+    from trisl_jax.evaluation.metrics import wilson_interval
+
     low, high = wilson_interval(hits.sum(), hits.size)
     return f"{100 * hits.mean():.1f} ({100 * low:.1f}–{100 * high:.1f})"
 
 
 def over_seeds(shares: Sequence[float]) -> str:
     """The mean percentage, with the half-width of its t interval."""
+    from trisl_jax.evaluation.metrics import mean_interval
+
     low, high = mean_interval(shares)
     return f"{50 * (high + low):.1f} ± {50 * (high - low):.1f}"
 

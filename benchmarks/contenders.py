@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 SNRS_DB = tuple(range(-14, 11, 2))
+STEP_BATCH = 100
+STEP_PULSES = 4000
+SWEPT_PER_CLASS = 100
 
 
 def _same(result: Any) -> Any:
@@ -99,9 +102,9 @@ def _paper_trainer(precision: str = "float32") -> tuple:
     optimiser = optax.adamw(1e-3, weight_decay=1e-5)
     network = Classifier(STARSN(), 6)
     trainer = Trainer(network, method, optimiser, 100, 0, precision, True, config["batch_norm"])
-    labels = {"labelled": np.arange(100) % 6, "unlabelled": np.full(100, -1)}
-    gains = rng.uniform(0.3, 3, (2, 100, 1, 3))  # Unlike trains, so that every term matters.
-    xs = (gains * rng.normal(size=(2, 100, 4000, 3))).astype(np.float32)
+    labels = {"labelled": np.arange(STEP_BATCH) % 6, "unlabelled": np.full(STEP_BATCH, -1)}
+    gains = rng.uniform(0.3, 3, (2, STEP_BATCH, 1, 3))  # Unlike trains, so that every term matters.
+    xs = (gains * rng.normal(size=(2, STEP_BATCH, STEP_PULSES, 3))).astype(np.float32)
     batch = {name: {"x": x, "label": labels[name]} for name, x in zip(labels, xs, strict=True)}
     return trainer, initial_state(trainer, batch), batch
 
@@ -116,7 +119,7 @@ def triscl_step(*, as_command: bool, platform: str = "cpu", precision: str = "fl
     _choose(platform)
     if as_command:
         memory.keep_freed_memory()
-        runtime.use_cores([100])
+        runtime.use_cores([STEP_BATCH])
     trainer, state, batch = _paper_trainer(precision)
     step, states = (
         make_step(trainer, jax.devices() if platform == "cpu" else jax.devices()[:1]),
@@ -139,6 +142,21 @@ def torch_step(*, compiled: bool, device: str = "cpu") -> tuple:
     memory.keep_freed_memory()
     _, state, batch = _paper_trainer()
     return make_step(state.params, batch, compiled=compiled, device=device), _same
+
+
+def waveform_sweep(platform: str) -> tuple:
+    """Its result is the number of pulses, and the accuracy at each SNR."""
+    import lpi
+    from trisl_jax import configs
+
+    _choose(platform)
+    model, plan = lpi.load(), {"sweep.per_class": SWEPT_PER_CLASS, "sweep.snr_db": SNRS_DB}
+    config = configs.override(model.config, plan)
+
+    def summary(sweep: Any) -> tuple[int, list[float]]:
+        return sum(len(c.truth) for c in sweep.cells), [c.right.mean() for c in sweep.cells]
+
+    return lambda: lpi.sweep(model, config), summary
 
 
 def _small_model() -> Any:

@@ -19,6 +19,8 @@ Work = Callable[[], Any]
 Contender = Callable[[], tuple[Work, Callable[[Any], Any]]]
 """Gives the work, and a function that makes its result small."""
 
+Agreement = Callable[[Any, Any], Any]
+
 _prepared: list[Any] = []
 
 
@@ -45,9 +47,7 @@ def _turn(contender: Contender, summarise: bool) -> tuple[float, Any, float]:
     return seconds, _prepared[1](result) if summarise else None, int(peak_kib) / 1024
 
 
-def duel(
-    contenders: Mapping[str, Contender], agree: Callable[[Any, Any], Any], *, turns: int
-) -> dict[str, Timing]:
+def duel(contenders: Mapping[str, Contender], agree: Agreement, *, turns: int) -> dict[str, Timing]:
     """Prints and returns the timings. Every contender must `agree` with the first."""
     with contextlib.ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")

@@ -10,15 +10,17 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import contenders as sides
 import numpy as np
 from common import TRISL, main, run_command
-from duel import Timing, duel
+from duel import Agreement, Contender, Timing, duel
 
 SHAPES = ((64, 1200), (1, 200_000))
+OURS, ON_CPU, PEER = "ours", "ours on the CPU", "peer"
 COMPILED = {"torch.compile": partial(sides.torch_step, compiled=True)}
 
 
@@ -35,6 +37,10 @@ def _same_loss(ours: float, theirs: float) -> bool:
     return abs(ours / theirs - 1) < 0.01
 
 
+def _same_curve(ours: tuple, theirs: tuple) -> bool:
+    return np.allclose(ours[1], theirs[1], atol=0.02)
+
+
 def _faster(timings: dict[str, Timing], peer: str, ours: str = "ours") -> float:
     return timings[peer].later_s / timings[ours].later_s
 
@@ -44,7 +50,7 @@ def squeeze(workdir: Path) -> None:
     for shape in SHAPES:
         ours = {"ours": partial(sides.msst, shape, 1)}
         timings = duel(ours | {"peer": partial(sides.ssqueezepy, shape)}, _same_ridge, turns=15)
-        _ratio(f"{shape}, times faster", _faster(timings, "peer"), "5 or more")
+        _ratio(f"{shape}, times faster", _faster(timings, "peer"), "6 or more")
         six = {"six": partial(sides.msst, shape, 6)}
         timings = duel(ours | six, partial(_same_ridge, rows=2), turns=15)
         _ratio(f"{shape}, six over one", _faster(timings, "six"), "1.5 or less")
@@ -62,7 +68,7 @@ def pipeline(workdir: Path) -> None:
     contenders = {"ours": sides.pipeline, "NumPy": sides.numpy_pipeline}
     timings = duel(contenders, lambda a, b: abs(a - b) <= 0.01, turns=1)
     print("  accuracy:", {name: f"{timing.result:.1%}" for name, timing in timings.items()})
-    _ratio("times faster", _faster(timings, "NumPy"), "8 or more")
+    _ratio("times faster", _faster(timings, "NumPy"), "10 or more")
 
 
 def step(workdir: Path) -> None:
@@ -72,7 +78,7 @@ def step(workdir: Path) -> None:
     _ratio("times faster than eager", _faster(timings, "eager"), "2 or more")
     others = {"ours, from Python": partial(sides.triscl_step, as_command=False), **COMPILED}
     timings = duel(ours | others, _same_loss, turns=9)
-    _ratio("times faster than torch.compile", _faster(timings, "torch.compile"), "1 or more")
+    _ratio("times faster than torch.compile", _faster(timings, "torch.compile"), "1.5 or more")
 
 
 def default(workdir: Path) -> None:
@@ -112,27 +118,38 @@ def predict(workdir: Path) -> None:
             _ratio("times the imports", own.seconds / later["imports"].seconds, "2 or less")
 
 
-def gpu(workdir: Path) -> None:
-    """MSST and the TriSCL step on one GPU. Each is first checked against the CPU."""
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contenders share the card.
+def accelerator_duels(platform: str) -> Iterator[tuple[str, dict[str, Contender], Agreement]]:
+    """What `gpu` times. The first contender, on the CPU, vouches for the others' results."""
     for shape in SHAPES:
-        contenders = {
-            "ours on the CPU": partial(sides.msst, shape, 1),
-            "ours": partial(sides.msst, shape, 1, "cuda"),
-            "ssqueezepy": partial(sides.ssqueezepy, shape, gpu=True),
+        ours = {
+            ON_CPU: partial(sides.msst, shape, 1),
+            OURS: partial(sides.msst, shape, 1, platform),
         }
-        timings = duel(contenders, _same_ridge, turns=15)
-        _ratio(f"{shape}, times faster", _faster(timings, "ssqueezepy"), "2 or more")
-    on_gpu = partial(sides.triscl_step, as_command=False, platform="cuda")
+        peer = {PEER: partial(sides.ssqueezepy, shape, gpu=True)}
+        yield f"MSST of {shape}, against ssqueezepy", ours | peer, _same_ridge
+    step = partial(sides.triscl_step, as_command=False)
     contenders = {
-        "ours on the CPU": partial(sides.triscl_step, as_command=True),
-        "ours": on_gpu,
-        "ours, bfloat16": partial(on_gpu, precision="bfloat16"),
-        "torch.compile": partial(sides.torch_step, compiled=True, device="cuda"),
+        ON_CPU: step,
+        OURS: partial(step, platform=platform),
+        "ours, bfloat16": partial(step, platform=platform, precision="bfloat16"),
+        PEER: partial(sides.torch_step, compiled=True, device=platform),
     }
-    _ratio(
-        "times faster", _faster(duel(contenders, _same_loss, turns=9), "torch.compile"), "2 or more"
-    )
+    yield "The TriSCL step, against torch.compile", contenders, _same_loss
+    sweeps = {ON_CPU: "cpu", OURS: platform}
+    contenders = {name: partial(sides.waveform_sweep, own) for name, own in sweeps.items()}
+    yield "The shipped model over SNR", contenders, _same_curve
+
+
+def gpu(workdir: Path) -> None:
+    """MSST, the TriSCL step and the SNR sweep on one GPU."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contenders share the card.
+    for title, contenders, agree in accelerator_duels("cuda"):
+        print(title)
+        timings = duel(contenders, agree, turns=9 if PEER in contenders else 1)
+        if PEER in timings:
+            _ratio("times faster", _faster(timings, PEER), "2 or more")
+        else:
+            print(f"{timings[OURS].result[0] / timings[OURS].later_s:,.0f} pulses a second")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,9 @@ from trisl_jax.launch.main import run
 
 jax.config.update("jax_num_cpu_devices", 4)
 
+# The workers inherit this. Their BLAS threads would spin on one another's cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -61,8 +61,9 @@ class Found(NamedTuple):
 
 def _scores(floor: Floor) -> Float[np.ndarray, " frames"]:
     """Positive where a frame holds a ridge, or more energy across the band than noise has."""
-    held = scipy.ndimage.uniform_filter1d(floor.whitened, _RIDGE_FRAMES, axis=0, mode="constant")
-    ridge = np.sqrt(np.maximum(held.max(axis=1), 0)) - _RIDGE_AMPLITUDE
+    padded = np.pad(floor.whitened, ((_RIDGE_FRAMES // 2,) * 2, (0, 0)))
+    held = np.lib.stride_tricks.sliding_window_view(padded, _RIDGE_FRAMES, axis=0).sum(axis=-1)
+    ridge = np.sqrt(held.max(axis=1) / _RIDGE_FRAMES) - _RIDGE_AMPLITUDE
     return np.maximum(ridge, _EXCESS_WEIGHT * (floor.excess - _EXCESS_DEVIATIONS))
 
 
@@ -132,9 +133,10 @@ def _in_shadow(floor: Floor, signals: Sequence[_Signal]) -> Floor:
             lifted[frames] += _HIDDEN
         else:
             lifted[frames] += scipy.ndimage.maximum_filter1d(shadow, 3, mode="wrap")[::2]
-    whitened = floor.whitened / np.where(lifted > 1, lifted * in_stopband, 1)
-    excess = np.where(lifted.max(axis=1) > 1, 0, floor.excess)
-    return floor._replace(whitened=whitened, excess=excess)
+    is_shaded, whitened = lifted.max(axis=1) > 1, floor.whitened.copy()
+    lifted = lifted[is_shaded]
+    whitened[is_shaded] /= np.where(lifted > 1, lifted * in_stopband, 1)
+    return floor._replace(whitened=whitened, excess=np.where(is_shaded, 0, floor.excess))
 
 
 def _with_band(box: Box, floor: Floor) -> Box:

@@ -89,9 +89,15 @@ def best_spans(scores: Float[np.ndarray, " steps"], cost: float) -> list[Span]:
     def step(lead: float, score: float) -> float:
         return (0.0 if lead > 0 else -cost if lead < -cost else lead) + score
 
-    lead = np.array([*itertools.accumulate(scores.tolist(), step, initial=-cost), -np.inf])[1:]
+    # A best span starts and stops where the scores change their sign, which in noise is seldom.
+    is_gain = scores > 0
+    starts = np.flatnonzero(np.diff(is_gain, prepend=~is_gain[:1]))
+    sums = np.add.reduceat(scores, starts, dtype=float).tolist()
+    lead = np.array([*itertools.accumulate(sums, step, initial=-cost), -np.inf])[1:]
     decided = np.flatnonzero((lead > 0) | (lead < -cost))
-    return runs(np.repeat(lead[decided] > 0, np.diff(decided, prepend=-1)))
+    spans = runs(np.repeat(lead[decided] > 0, np.diff(decided, prepend=-1)))
+    edges = [*starts.tolist(), len(scores)]
+    return [(edges[first], edges[last]) for first, last in spans]
 
 
 def runs(is_on: np.ndarray) -> list[Span]:

@@ -11,7 +11,7 @@ from lpi.detection import block, boxes, ridges, steady
 from lpi.detection.boxes import WHOLE_BAND, Band, Box, Span
 from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
-from lpi.io.recordings import Recording
+from lpi.recordings import Recording
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse, Sweep, Whole
 
 MARGIN = 0.1

@@ -115,12 +115,15 @@ def measure_floor(x: Samples) -> Floor:
     colour = np.maximum(np.maximum(smooth, steady), stopband)
     # So does a steep skirt.
     colour = np.maximum(colour, _SKIRT * scipy.ndimage.maximum_filter1d(colour, 5, mode="wrap"))
-    relative = (power / np.maximum(np.maximum(smooth, steady), stopband))[:, passband]
+    relative = power / np.maximum(np.maximum(smooth, steady), stopband)
+    relative = relative if passband.all() else relative.compress(passband, axis=1)
     level = _level(relative)
     # A narrow band fades too slowly to average out over frames, so it needs more headroom.
     headroom = 2 * np.maximum(steady - 1.5 * smooth, 0)
+    power /= colour + headroom
+    power /= level[:, None]
     return Floor(
-        whitened=power / (colour + headroom) / level[:, None],
+        whitened=power,
         excess=_excess(relative.mean(axis=1) / level, bins=passband.sum()),
         smooth=smooth,
         colour=colour + headroom,
@@ -141,7 +144,7 @@ def _mean_from_quantile(power: np.ndarray, share: float) -> np.ndarray:
     """The mean of each column's exponential noise, from a quantile that pulses barely move."""
     rank = int(share * len(power))
     expected = np.sum(1 / (len(power) - np.arange(rank + 1)))
-    return np.partition(power.T, rank, axis=1)[:, rank] / float(expected)
+    return np.sort(np.ascontiguousarray(power.T))[:, rank] / float(expected)
 
 
 def _level(relative: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " frames"]:

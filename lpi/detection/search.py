@@ -1,7 +1,9 @@
-"""Finds the signals in a recording of any length, one block at a time, and cuts each one out."""
+"""Finds the signals in a recording of any length, block by block, and cuts each one out."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from jaxtyping import Inexact
@@ -10,11 +12,13 @@ from lpi.detection import block, ridges, steady
 from lpi.detection.boxes import Box, Span
 from lpi.detection.cuts import Searched, analytic, cut_long, cut_pulse
 from lpi.detection.leftovers import Long
-from lpi.io.recordings import Recording, array_recording
+from lpi.recordings import Recording, array_recording
 from lpi.records import MIN_SAMPLES, Pulse
+from trisl_jax._host.devices import cores
 
 BLOCK_SAMPLES = 2**20
 
+_MOST_BLOCKS_AT_ONCE = 4
 _LOOK_BACK = 2**13
 _LOOK_AHEAD = block.LONG + 2**14
 _LONGEST_RIDGE = 2**18
@@ -43,11 +47,22 @@ def find_pulses(
     return scan(array_recording(iq, sample_rate_hz)._replace(tuned_hz=tuned_hz))
 
 
-def _searched(recording: Recording, first: int) -> Searched:
-    iq = recording.read(first, min(first + BLOCK_SAMPLES, recording.length))
+def _searched(recording: Recording, first: int, iq: np.ndarray) -> Searched:
     peak = _peak(iq)  # Powers of raw counts, or of volts, can leave the range of float32.
     found = block.detect(analytic(iq / peak)) if iq.any() else block.Found(iq, [], [], np.ones(1))
     return Searched(recording, first, found, float(peak), np.isrealobj(iq))
+
+
+def _searched_blocks(recording: Recording) -> Iterator[tuple[Searched, int]]:
+    """Each block with its horizon. A few are read as one stretch, and each gets a core."""
+    at_once = min(cores(), _MOST_BLOCKS_AT_ONCE)
+    for some in itertools.batched(_blocks(recording.length), at_once, strict=False):
+        firsts, horizons = zip(*some, strict=True)
+        iq = recording.read(firsts[0], min(firsts[-1] + BLOCK_SAMPLES, recording.length))
+        parts = [iq[first - firsts[0] :][:BLOCK_SAMPLES] for first in firsts]
+        with ThreadPoolExecutor(at_once) as pool:
+            found = list(pool.map(functools.partial(_searched, recording), firsts, parts))
+        yield from zip(found, horizons, strict=True)
 
 
 def _is_old(box: Box, reported: Sequence[Box]) -> bool:
@@ -56,13 +71,13 @@ def _is_old(box: Box, reported: Sequence[Box]) -> bool:
 
 
 def scan(recording: Recording) -> Iterator[Pulse]:
-    """The signals in a recording, holding one block of it at a time.
+    """The signals in a recording, holding only a few blocks of it at a time.
 
     Blocks overlap by more than a pulse, and each reports the pulses that start before its horizon.
     """
     done, reported, going = 0, list[Box](), list[Long]()
-    for first, horizon in _blocks(recording.length):
-        searched = _searched(recording, first)
+    for searched, horizon in _searched_blocks(recording):
+        first = searched.first
         due = [
             box
             for box in searched.found.pulses

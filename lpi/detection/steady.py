@@ -265,7 +265,9 @@ def take_out(x: Samples) -> Steady:
     if len(x) < SHORTEST:
         return Steady(x, [], [])
     spectra, tones, bands = _frames(x), [], list[Box]()
-    lasting = np.median(spectra, axis=0) / np.log(2)
+    # Quantiles of what is sorted come at once, and NumPy sorts faster than it selects.
+    rising = np.sort(np.ascontiguousarray(spectra.T))
+    lasting = np.median(rising, axis=1) / np.log(2)
     # A slow sweep is seldom in any one fine bin, but a narrow one is always in a coarse bin.
     coarse = np.median(
         scipy.ndimage.uniform_filter1d(spectra, _COARSE_BINS, axis=1, mode="wrap"), axis=0
@@ -275,7 +277,7 @@ def take_out(x: Samples) -> Steady:
             continue
         if all(box.clearance(other) > 0 for other in bands) and (power := _constant_power(x, box)):
             bands.append(box._replace(stop=len(x), power=power))
-    often = np.quantile(spectra, 1 - _TONE_SHARE * 0.8, axis=0)
+    often = np.quantile(rising, 1 - _TONE_SHARE * 0.8, axis=1)
     floor = _around(often, 0.5, 128)
     is_line = (often > (3 + 8 / len(spectra) ** 0.5) * floor) & (
         often == scipy.ndimage.maximum_filter1d(often, 5, mode="wrap")

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lpi.io.recordings import Recording
 from lpi.io.sigmf_files import Annotation, Sigmf
+from lpi.recordings import Recording
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
 
 _BAND_MARGIN = 0.25

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from lpi.io.recordings import Stored, to_samples
+from lpi.recordings import Stored, to_samples
 from trisl_jax._host.files import check_size, parsing, read_npz
 
 _MATLAB_NUMBERS = re.compile(r"double|single|u?int\d+")

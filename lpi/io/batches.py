@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpi.io.arrays import mat_arrays
-from lpi.io.recordings import Stored, choose_rate, find_iq_axis, to_samples
+from lpi.recordings import Stored, choose_rate, find_iq_axis, to_samples
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
 from trisl_jax._host.files import PathLike
 from trisl_jax.errors import UserError

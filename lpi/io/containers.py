@@ -11,7 +11,11 @@ from lpi.io import arrays
 from lpi.io.batches import Batch, public_batch
 from lpi.io.labels import read_labels
 from lpi.io.raw import named_datatype, raw_recording, sigmf_datatype
-from lpi.io.recordings import (
+from lpi.io.sigmf_files import Sigmf, open_sigmf
+from lpi.io.sigmf_storage import is_sigmf
+from lpi.io.text import text_recordings
+from lpi.io.wav import wav_recording
+from lpi.recordings import (
     Recording,
     Stored,
     choose_rate,
@@ -19,10 +23,6 @@ from lpi.io.recordings import (
     stored_recording,
     to_samples,
 )
-from lpi.io.sigmf_files import Sigmf, open_sigmf
-from lpi.io.sigmf_storage import is_sigmf
-from lpi.io.text import text_recordings
-from lpi.io.wav import wav_recording
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES
 from trisl_jax._host.files import check_file
 from trisl_jax.errors import UserError

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from lpi.io.recordings import Stored
+from lpi.recordings import Stored
 from trisl_jax._host import matlab
 from trisl_jax._host.files import check_size, parsing
 

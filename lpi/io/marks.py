@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lpi.io.recordings import Recording
+from lpi.recordings import Recording
 from trisl_jax._host.streams import Reached
 
 
 def marking(runs: Sequence[Recording], tell: Callable[[Reached], None]) -> list[Recording]:
     """The same runs, which call `tell` before they read further than they have yet.
 
-    A search has given the pulses of one block before it reads the next.
+    A search has given the pulses of one stretch before it reads the next.
     """
     lengths = np.array([run.length for run in runs])
     first_channel = min((run.channel for run in runs), default=0)

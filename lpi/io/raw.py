@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpi.io.recordings import Recording, check_length, choose_rate, to_samples
+from lpi.recordings import Recording, check_length, choose_rate, to_samples
 from trisl_jax.errors import UserError
 
 _ALIASES = {

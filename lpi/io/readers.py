@@ -17,9 +17,9 @@ from lpi.io.annotated import annotated_pulses
 from lpi.io.batches import Batch, from_batch, is_label_file, row_count
 from lpi.io.containers import Source, open_file
 from lpi.io.marks import marking
-from lpi.io.recordings import ARRAY_NAME, Recording, Stored, check_length, choose_rate, to_samples
 from lpi.io.sigmf_files import Sigmf
 from lpi.io.sigmf_storage import companions
+from lpi.recordings import ARRAY_NAME, Recording, Stored, check_length, choose_rate, to_samples
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse
 from trisl_jax._host.files import PathLike
 from trisl_jax._host.folders import Part, labelled_files

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lpi.io.raw import Layout
-from lpi.io.recordings import check_length
+from lpi.recordings import check_length
 from trisl_jax.errors import UserError
 
 _NS_PER_S = 10**9

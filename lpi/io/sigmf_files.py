@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lpi.io.raw import Bytes, Layout, layout_of
-from lpi.io.recordings import Recording, choose_rate
 from lpi.io.sigmf_captures import Capture, index_origin, read_captures
 from lpi.io.sigmf_storage import REMEDY, Pair, check_extensions, pairs_in
+from lpi.recordings import Recording, choose_rate
 from trisl_jax._host.files import parsing
 from trisl_jax.errors import UserError
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from lpi.io import time_axis
-from lpi.io.recordings import Recording, Stored, check_length, choose_rate, stored_recording
+from lpi.recordings import Recording, Stored, check_length, choose_rate, stored_recording
 from trisl_jax.errors import UserError
 
 MAX_TEXT_BYTES = 2**30

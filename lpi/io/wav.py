@@ -15,7 +15,7 @@ from typing import BinaryIO
 import numpy as np
 import scipy
 
-from lpi.io.recordings import Recording, check_length, choose_rate, to_samples
+from lpi.recordings import Recording, check_length, choose_rate, to_samples
 from trisl_jax._host.files import parsing
 from trisl_jax.errors import UserError
 

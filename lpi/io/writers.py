@@ -14,9 +14,9 @@ from jaxtyping import Inexact
 import trisl_jax
 from lpi.io.batches import Batch
 from lpi.io.containers import open_file, raw_datatype
-from lpi.io.recordings import Recording
 from lpi.io.sigmf_files import BATCH_RECORDER, CHANNEL_KEY, Sigmf
 from lpi.io.sigmf_storage import DATA, DATASET_KEY, EXTENSION, META, declared_extensions
+from lpi.recordings import Recording
 from trisl_jax._host.files import (
     PathLike,
     atomic_path,

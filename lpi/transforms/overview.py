@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from lpi.io.recordings import Recording
+from lpi.recordings import Recording
 from trisl_jax._host import progress
 
 MOST_COLUMNS = 1000

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lpi.io.recordings import array_recording
 from lpi.plots import Scene, plot_pulses
+from lpi.recordings import array_recording
 from lpi.records import Pulse
 from lpi.track import TRACK
 from lpi.transforms.overview import max_hold

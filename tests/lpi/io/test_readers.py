@@ -211,6 +211,7 @@ def test_a_given_rate_overrides_the_files_with_a_warning(tmp_path, caplog):
 
 def test_memory_does_not_grow_with_the_recording(tmp_path, monkeypatch):
     monkeypatch.setattr(search, "BLOCK_SAMPLES", 2**18)
+    monkeypatch.setattr(search, "cores", lambda: 1)  # Threads would make the peak a matter of luck.
     peaks = []
     for repeats in (40, 160):
         np.tile(IQ, repeats).tofile(path := tmp_path / f"{repeats}.cf32")
@@ -219,6 +220,19 @@ def test_memory_does_not_grow_with_the_recording(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0]
+
+
+def test_the_pulses_do_not_depend_on_the_number_of_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "BLOCK_SAMPLES", 2**17)
+    np.tile(IQ, 20).tofile(path := tmp_path / "a.cf32")
+    found = []
+    for count in (1, 3):
+        monkeypatch.setattr(search, "cores", lambda count=count: count)
+        found.append(
+            [(p.offset, p.iq.tobytes()) for p in read_pulses(path, sample_rate_hz=RATE_HZ)]
+        )
+    assert len(found[0]) == 40
+    assert found[0] == found[1]
 
 
 def test_sigmf_channels_are_read_as_sigmf_reads_them(tmp_path):
