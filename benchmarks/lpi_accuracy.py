@@ -4,7 +4,9 @@ python benchmarks/lpi_accuracy.py [SECTION...]
 """
 
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 from common import SEEDS, main, over_seeds, row, share
 
@@ -13,6 +15,7 @@ from lpi.models.default import EncoderSvm
 from lpi.models.svm import TrainingSet, total_variance_gamma
 from lpi.simulation import benchmark
 from trisl_jax import configs
+from trisl_jax.evaluation import plots
 from trisl_jax.launch import runtime
 from trisl_jax.training.examples import SIMULATED, Examples
 
@@ -66,6 +69,24 @@ def waveforms(workdir: Path) -> None:
     row("noise answered unknown", share(~known))
 
 
+def curve(workdir: Path) -> None:
+    """The README's picture: the shipped network over SNR, from one compiled `vmap`."""
+    snrs_db, kinds = np.arange(-20.0, -1, 2), np.arange(20 * 19) % 19
+
+    def is_right(model: Any, key: jax.Array, kind: jax.Array, snr_db: jax.Array) -> jax.Array:
+        return model(lpi.simulate_pulse(key, kind, snr_db)).probabilities.argmax() == kind
+
+    over_snr = jax.jit(jax.vmap(jax.vmap(is_right, (None, 0, 0, None)), (None, None, None, 0)))
+    keys = jax.random.split(jax.random.key(0), len(kinds))
+    accuracy = 100 * over_snr(lpi.load(), keys, kinds, snrs_db).mean(axis=1)
+    figure, (axes,) = plots.grid(1, columns=1, size=(4.2, 3.4))
+    axes.plot(snrs_db, accuracy, **plots.style(0))
+    axes.set(xlabel="SNR (dB)", ylabel="accuracy (%)", ylim=(0, 104), xticks=snrs_db)
+    axes.set_title("Nineteen waveforms, from one vmap")
+    axes.grid(alpha=0.3)
+    plots.save_figure(figure, Path(__file__).parents[1] / "docs/curve.png", overwrite=True)
+
+
 def default(workdir: Path) -> None:
     """The SVM on the shipped encoder at the paper's budget, three seeds."""
     for fixed, snr_db, filters in ((True, -14, True), (False, -10, True), (True, -14, False)):
@@ -109,4 +130,4 @@ def few_labels(workdir: Path) -> None:
 
 if __name__ == "__main__":
     runtime.configure()
-    main(paper, waveforms, default, few_labels)
+    main(paper, waveforms, default, few_labels, on_request=(curve,))

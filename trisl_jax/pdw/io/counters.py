@@ -165,6 +165,8 @@ def unwrap(
         ids: The columns that tell trains apart, by any of which the table may be grouped.
     """
     result, rows = Unwrapped.unchanged(len(times)), np.flatnonzero(timed)
+    if (times[rows[1:]] >= times[rows[:-1]]).all():
+        return result
     origin = times[rows].min()
     elapsed = (times - origin).astype(np.float64)
     codes = np.column_stack([pd.factorize(column)[0] for column in ids])
