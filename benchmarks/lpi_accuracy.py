@@ -11,16 +11,15 @@ import numpy as np
 from common import SEEDS, main, over_seeds, row, share
 
 import lpi
-from lpi.models.default import EncoderSvm
-from lpi.models.svm import TrainingSet, total_variance_gamma
 from lpi.simulation import benchmark
 from trisl_jax import configs
 from trisl_jax.evaluation import plots
 from trisl_jax.launch import runtime
-from trisl_jax.training.examples import SIMULATED, Examples
 
 RATE_HZ = benchmark.SAMPLE_RATE_HZ
 FIVE = ("Costas", "Frank", "P4", "T1", "T3")
+ENCODER_STEPS = 6000
+"""Reduced: the recipe's own 45,000 take three to five hours on one core."""
 
 
 def paper(workdir: Path) -> None:
@@ -96,36 +95,24 @@ def default(workdir: Path) -> None:
         row(overrides, over_seeds([sweep.cells[0].right.mean() for sweep in sweeps]))
 
 
-def _self_training(encoder: str, seed: int, snr_db: float, labels: tuple[int, ...]) -> list:
-    """For each label count, the accuracy without and with 200 unlabelled pulses a class."""
-    overrides = {"seed": seed, "encoder": encoder, "data.classes": FIVE, "data.snr_db": snr_db}
-    config = configs.load("lpi", "default", overrides).to_dict()
-
-    def features(purpose: str, count: int) -> TrainingSet:
-        pulses = lpi.TRACK.simulated(config, purpose, labelled=count, unlabelled=0, part=list)
-        return EncoderSvm.featurise(config, Examples(pulses, SIMULATED))[1]
-
-    (x, y, _), (test, truth, _) = features("train", 400), features("test", 200)
-    scores, spare = [], np.arange(len(y) // 2, len(y))
-    for count in labels:
-        given, pair = np.arange(count * len(FIVE)), []
-        for rows in (given, np.append(given, spare)):
-            svm = lpi.SelfTrainingSVC(gamma=total_variance_gamma(x[rows]), **config["svm"])
-            svm.fit(x[rows], np.where(rows < len(given), y[rows], -1))
-            pair.append(svm.score(test, truth))
-        scores.append(pair)
-    return scores
-
-
 def few_labels(workdir: Path) -> None:
-    """Five classes that the encoder never saw, three seeds: supervised, then self-trained."""
-    fourteen = tuple(name for name in lpi.NINETEEN if name not in FIVE)
-    lpi.train(configs.load("lpi", "waveforms", {"data.classes": fourteen, "steps": 2500}), workdir)
-    labels = (1, 5, 20, 200)
-    row("SNR", *labels)
-    for snr_db in (-14.0, -10.0, -6.0, 0.0):
-        scores = np.array([_self_training(str(workdir), seed, snr_db, labels) for seed in SEEDS])
-        row(snr_db, *(f"{over_seeds(a)} → {over_seeds(b)}" for a, b in scores.transpose(1, 2, 0)))
+    """The error on five classes that the encoder never saw, over five seeds."""
+    seen = tuple(name for name in lpi.CLASSES if name not in FIVE)
+    held_out = configs.load("lpi", "waveforms", {"data.classes": seen, "steps": ENCODER_STEPS})
+    encoder = lpi.train(held_out, workdir)
+
+    def error(seed: int, snr_db: float, labelled: int, unlabelled: int) -> float:
+        data = {"classes": FIVE, "snr_db": snr_db, "labelled": labelled, "unlabelled": unlabelled}
+        overrides = {"seed": seed, "encoder": encoder, "sweep.snr_db": snr_db}
+        overrides |= {f"data.{key}": value for key, value in data.items()}
+        (cell,) = lpi.sweep(lpi.train(configs.load("lpi", "default", overrides))).cells
+        return 1 - cell.right.mean()
+
+    budgets = {"5 labels": (5, 0), "and 200 unlabelled": (5, 200), "205 labels": (205, 0)}
+    row("SNR", *budgets)
+    for snr_db in (-10.0, -6.0):
+        errors = ([error(seed, snr_db, *own) for seed in range(5)] for own in budgets.values())
+        row(snr_db, *map(over_seeds, errors))
 
 
 if __name__ == "__main__":

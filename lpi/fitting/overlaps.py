@@ -86,7 +86,10 @@ def _seeds(first: Examined) -> list[Fit]:
     is_whole = best.residual.misfit < _MOST_MISFIT / 2 and (
         not simple or _direct_energy(simple[0]) > _SHARES[1] * total or is_echoed
     )
-    has_room = is_weak(best) or best.residual.energy > _ROOMY * best.residual.signal
+    # What an echoed pulse leaves of its direct path is its echoes, which take long to rule out.
+    has_room = is_weak(best) or (
+        best.residual.energy > _ROOMY * best.residual.signal and not is_echoed
+    )
     if is_whole and not has_room and not _has_more(first.prepared.x, best):
         return []
     simple = [fit for fit in simple if _direct_energy(fit) > _SHARES[0] * total]

@@ -7,6 +7,7 @@ import signals
 
 import lpi
 from lpi.detection import search
+from lpi.fitting import overlaps
 from trisl_jax.errors import UserError
 
 
@@ -140,6 +141,13 @@ def test_two_sweeps_that_cross_are_not_two_that_turn():
     records = lpi.predict(x, sample_rate_hz=1.0)
     assert [record["shape"] for record in records] == ["up", "down"]
     assert [record["bandwidth_hz"] for record in records] == pytest.approx([0.12] * 2, rel=0.02)
+
+
+def test_a_pulse_that_its_echoes_explain_is_not_searched_for_another(monkeypatch):
+    monkeypatch.setattr(overlaps, "_pair", lambda *_: pytest.fail("It took seconds."))
+    rng = np.random.default_rng([7, 1, 1])
+    x = signals.received(rng, signals.varied(rng, "LFM"), 0, samples=1200, echoes=True)
+    assert [record["label"] for record in lpi.predict(x, sample_rate_hz=1.0)] == ["LFM"]
 
 
 def test_a_pulse_and_its_echoes_are_one_record():

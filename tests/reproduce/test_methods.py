@@ -22,8 +22,12 @@ BATCH = {
 
 @pytest.fixture(autouse=True)
 def _quick_compilation(monkeypatch):
-    options = {"xla_backend_optimization_level": 0}
-    monkeypatch.setattr("trisl_jax._host.cpu.stages.compiler_options", lambda: options)
+    pmap, options = jax.pmap, {"xla_backend_optimization_level": 0}
+    monkeypatch.setattr(
+        jax,
+        "pmap",
+        lambda *given, **named: jax.jit(pmap(*given, **named), compiler_options=options),
+    )
 
 
 def job(table, name, overrides, column=0):

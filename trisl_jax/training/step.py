@@ -290,10 +290,7 @@ def make_step(
     @functools.cache
     def mapped(**sizes: int) -> Callable[..., tuple[State, Metrics]]:
         update = functools.partial(_update, trainer, sizes)
-        update = jax.pmap(update, DEVICES, in_axes=(None, 0, 0), out_axes=None, devices=ordered)
-        if trainer.staged and local == ordered:
-            return jax.jit(update, compiler_options=stages.compiler_options())
-        return update
+        return jax.pmap(update, DEVICES, in_axes=(None, 0, 0), out_axes=None, devices=ordered)
 
     def step(state: State, batch: Batch) -> tuple[State, Metrics]:
         if isinstance(state.step, np.ndarray):

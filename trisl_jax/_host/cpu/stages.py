@@ -14,20 +14,9 @@ from jax.extend.core import JaxprEqn, Literal, Var
 from jaxtyping import Array, PyTree
 
 from trisl_jax._host.cpu.convolution import convolve
-from trisl_jax._host.devices import on_cpu
 
 _STEPS_IN_CACHE = 4096
 """The time steps, over all its examples, that one turn of a stage's loop takes."""
-
-
-def compiler_options() -> dict[str, Any]:
-    """On a CPU, JAX 0.10 fuses a stage's sums into kernels that halve its speed."""
-    if not on_cpu() or jax.__version_info__[:2] != (0, 10):
-        return {}
-    return {
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-        "xla_cpu_use_fusion_emitters": False,
-    }
 
 
 def _variables(atoms: Iterable[Any]) -> list[Var]:
