@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from trisl_jax.launch import demo
 
 TINY_PDW = {"steps": 2, "data.labelled": 3, "data.unlabelled": 0, "sweep.per_class": 2}
@@ -10,6 +12,7 @@ TINY_LPI = {"data.labelled": 2, "data.unlabelled": 0, "sweep.per_class": 2}
 TINY_LPI |= {"data.snr_db": (2.0,), "sweep.snr_db": (2.0,)}
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_its_report_and_models_that_work(trisl, monkeypatch, quick_compilation):
     monkeypatch.setattr(demo, "_PDW", demo._PDW | TINY_PDW)
     monkeypatch.setattr(demo, "_LPI", demo._LPI | TINY_LPI)

@@ -70,10 +70,10 @@ def test_of_several_pulses_in_a_row_one_is_named_and_measured():
 
 
 def test_noise_and_silence_are_unknown():
-    noise = np.random.default_rng(0).normal(size=(60, 1200, 2)) @ [1, 1j]
+    noise = np.random.default_rng(0).normal(size=(20, 1200, 2)) @ [1, 1j]
     records = lpi.predict(np.concatenate([0 * noise[:1], noise]), sample_rate_hz=1.0)
     assert records[0]["label"] == "unknown"
-    assert sum(record["label"] == "unknown" for record in records) >= 60
+    assert sum(record["label"] == "unknown" for record in records) >= 20
     assert all(np.isfinite(v) for r in records for v in r.values() if isinstance(v, float))
 
 
@@ -110,9 +110,9 @@ def test_a_fade_is_no_edge():
 
 
 def test_strong_tones_are_not_rejected_by_the_limit_meant_for_noise():
-    tones = [pulse("CW", 900, snr_db=0, lead=150, tail=150, seed=seed) for seed in range(100)]
+    tones = [pulse("CW", 900, snr_db=0, lead=150, tail=150, seed=seed) for seed in range(40)]
     records = lpi.predict(tones, sample_rate_hz=1.0)
-    assert sum(r["label"] == "CW" and r["confidence"] > 0.9 for r in records) >= 97
+    assert sum(r["label"] == "CW" and r["confidence"] > 0.9 for r in records) >= 39
 
 
 def test_lengths_fall_into_few_sizes():

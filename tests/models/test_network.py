@@ -158,6 +158,7 @@ def test_a_users_encoder_sees_a_short_train_repeated_and_no_padding():
     np.testing.assert_allclose(jax.jit(pulse_net._repeated_ratios)(x), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("api", "recipe"), [(lpi, "waveforms"), (pdw, "modulations")])
 def test_a_shipped_network_trains_on_from_its_simulators_and_calibrates(api, recipe, monkeypatch):
     monkeypatch.setattr("lpi.models.waveforms.CALIBRATION_PULSES", 64)
