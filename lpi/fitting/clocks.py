@@ -31,10 +31,8 @@ class Clock(NamedTuple):
 
 def running_sum(x: Samples) -> Callable[[np.ndarray], Complex[np.ndarray, "..."]]:
     """The integral of the samples up to any times."""
-    total, times = (
-        np.cumulative_sum(x, dtype=complex, include_initial=True),
-        np.arange(len(x) + 1.0),
-    )
+    total = np.cumulative_sum(x, dtype=complex, include_initial=True)
+    times = np.arange(len(x) + 1.0)
     return lambda until: np.interp(until, times, total)
 
 
