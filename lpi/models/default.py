@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from lpi.features import matched_filters
+from lpi.features import framing, matched_filters
 from lpi.features.direction import sweep_direction
 from lpi.fitting.answers import Examined
-from lpi.models import traits
+from lpi.models import adaptation, traits
 from lpi.models.profiling import PulseSpool, profile
 from lpi.models.pulses import shipped
 from lpi.models.svm import SvmRecogniser, TrainingSet, cross_validated
@@ -59,6 +59,15 @@ def _encoder(named: Any) -> Waveforms:
     if stored.config["recipe"] != "waveforms":
         raise UserError("config.encoder is no `waveforms` model. Name one that is.")
     return named if isinstance(named, Waveforms) else Waveforms.open(stored, named)
+
+
+def _view_differences(encoder: Waveforms, records: np.ndarray, seed: int) -> np.ndarray:
+    """How far the features of some of the records are from those of a view of each."""
+    rng = np.random.default_rng(seed)
+    some = records[np.resize(rng.permutation(len(records)), adaptation.VIEWED)]
+    spectra = np.fft.fftshift(np.fft.fft([*some, *adaptation.views(rng, some)]), axes=1)
+    encoded = framing.on_spectra(encoder.on_spectra, list(spectra.astype(np.complex64)))
+    return np.subtract(*np.split(in_chunks(_features, encoded, size=256), 2))
 
 
 class EncoderSvm(SvmRecogniser):
@@ -146,7 +155,10 @@ class EncoderSvm(SvmRecogniser):
             records = np.memmap(spool, np.complex64, "r").reshape(len(names), -1)
             words = traits.words(classes, encoder.classes)
             profiled = profile(np.concatenate(kinds), labels, pulses, words)
-        features, filters = np.concatenate(parts), None
+        features, filters, rows, components = np.concatenate(parts), None, profiled.kept, None
+        if config["svm"]["max_rounds"] and np.mean(labels[rows] < 0) > 0.5:
+            differences = _view_differences(encoder, records, config["seed"])
+            components = adaptation.adapted(features[rows], differences)
         if config["matched_filters"] and (matched := matched_filters.fit(records, labels)):
             # The SVM comes to lean on them, so they must not miss what the encoder alone names.
             alone = cross_validated(config, TrainingSet(features, labels, recordings), classes)
@@ -162,6 +174,6 @@ class EncoderSvm(SvmRecogniser):
             assessment=Assessment(strays=profiled.strays),
             sees_direction=True,
         )
-        rows = profiled.kept
         recordings = [recordings[row] for row in rows]
-        return model, TrainingSet(features[rows], labels[rows], recordings, profiled.weighed)
+        training = TrainingSet(features[rows], labels[rows], recordings, profiled.weighed)
+        return model, training._replace(components=components)

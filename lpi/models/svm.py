@@ -31,6 +31,13 @@ class TrainingSet(NamedTuple):
     recordings: Sequence[str]
     weighed: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None
     """Among the `taught_rows`, learns values from some, and adds their say to others' logits."""
+    components: Float[np.ndarray, "n d"] | None = None
+    """The features as `adaptation` gives them, if unlabelled pulses are to be guessed from it."""
+
+    def rows(self, chosen: np.ndarray) -> "TrainingSet":
+        """What an SVM needs of some of the pulses."""
+        components = None if self.components is None else self.components[chosen]
+        return TrainingSet(self.features[chosen], self.labels[chosen], (), None, components)
 
 
 def digested(pulses: Iterable[Pulse], digest: Any) -> Iterator[Pulse]:
@@ -50,6 +57,19 @@ def _machine(config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray) -> Ke
 
     options = {"gamma": total_variance_gamma(x), **config["svm"]}
     return SelfTrainingSVC(**options).fit(x, labels).machine_
+
+
+def _guessed(config: Mapping[str, Any], training: TrainingSet) -> Int[np.ndarray, " n"]:
+    """The labels from which self-training starts."""
+    if training.components is None:
+        return training.labels
+    from lpi.models import mixture  # SciPy is slow to import.
+
+    def margins(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        x, known = training.features, labels >= 0
+        return _machine(config, x[known], labels[known]).margins(x[rows])
+
+    return mixture.with_guesses(training.components, training.labels, margins)
 
 
 def cross_validated(
@@ -121,17 +141,19 @@ class SvmRecogniser(PulseRecogniser):
     def check(cls, config: Mapping[str, Any]) -> None:
         check_choice("config.svm.kernel", config["svm"]["kernel"], ("rbf", "linear"))
 
-    def _with_svm(self, config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray) -> Self:
-        return jax.device_put(self.replace(svm=_machine(config, x, labels)))
+    def _with_svm(self, config: Mapping[str, Any], training: TrainingSet) -> Self:
+        machine = _machine(config, training.features, _guessed(config, training))
+        return jax.device_put(self.replace(svm=machine))
 
     def _temperature(self, config: Mapping[str, Any], training: TrainingSet) -> float | None:
         """That of an SVM without some of the recordings, on those; None if none can be spared."""
-        features, labels, recordings, _ = training
+        features, labels, recordings, *_ = training
         held = calibration.hold_out(labels, recordings, config["validation"], config["seed"])
         if not np.any(scored := held & (labels >= 0)):
             return None
         trial, x = self.reduced(config, features[~held])
-        trial = trial._with_svm(config, x, labels[~held]).replace(temperature=1.0)
+        trial = trial._with_svm(config, training.rows(~held)._replace(features=x))
+        trial = trial.replace(temperature=1.0)
         margins = in_chunks(trial.classify, features[scored], scored[scored], size=256).logits
         return calibration.fit_temperature(margins, labels[scored])
 
@@ -144,8 +166,8 @@ class SvmRecogniser(PulseRecogniser):
         model, x = self.reduced(config, training.features)
         if temperature := self._temperature(config, training):
             model = model.replace(temperature=temperature, calibrated=True)
-        model = model.replace(assessment=model._assessed(config, training._replace(features=x)))
-        return model._with_svm(config, x, training.labels)
+        reduced = training._replace(features=x)
+        return model.replace(assessment=model._assessed(config, reduced))._with_svm(config, reduced)
 
     @classmethod
     def fit(

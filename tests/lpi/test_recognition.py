@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lpi
+from lpi.features import matched_filters
 from lpi.features.framing import BINS, cut_out, frame
 from trisl_jax import configs
 
@@ -168,3 +169,12 @@ def test_the_pure_call_answers_as_predict_does_on_pulses_that_fill_their_record(
     assert [model.classes[k] for k in out.logits.argmax(-1).ravel()] == list(NAMES)
     confidences = [record["confidence"] for record in records]
     np.testing.assert_allclose(out.probabilities.max(-1).ravel(), confidences, atol=1e-3)
+
+
+def test_a_strong_pulse_that_matches_no_filter_well_is_left_to_the_encoder():
+    # Part of a wrong filter matches far above the noise, which made 0 dB worse than −6 dB.
+    taps = np.stack([pulse("LFM", BINS, band=band, snr_db=99) for band in (0.2, 0.3)])
+    filters = (taps / BINS**0.5).astype(np.complex64).view(np.float32)
+    records = np.stack([pulse("LFM", BINS, band=band, snr_db=0) for band in (0.2, 0.204)]) / 2**0.5
+    assert np.abs(np.fft.fft(records[1] * taps[0].conj())).max() ** 2 / BINS > 50
+    assert matched_filters.answers(filters, records).tolist() == [[1, 0], [0, 0]]
