@@ -50,8 +50,13 @@ _CLICK_WIDTH = 0.1
 _CLICK_DB = 5.0
 
 
-def is_weak(fit: Fit) -> bool:
+def _is_weak(fit: Fit) -> bool:
     return fit.residual.signal + fit.residual.missed < _WEAK * fit.residual.density
+
+
+def leaves_noise(fit: Fit) -> bool:
+    """Whether what a fit leaves shows little or no sign of a signal."""
+    return _is_weak(fit) or fit.residual.misfit < _MOST_MISFIT / 2
 
 
 def _vouched(own: Examined) -> float:
@@ -87,7 +92,7 @@ def _seeds(first: Examined) -> list[Fit]:
         not simple or _direct_energy(simple[0]) > _SHARES[1] * total or is_echoed
     )
     # What an echoed pulse leaves of its direct path is its echoes, which take long to rule out.
-    has_room = is_weak(best) or (
+    has_room = _is_weak(best) or (
         best.residual.energy > _ROOMY * best.residual.signal and not is_echoed
     )
     if is_whole and not has_room and not _has_more(first.prepared.x, best):
@@ -194,7 +199,7 @@ def _is_stuck(fits: list[Fit]) -> bool:
 def _is_explained(own: Examined) -> bool:
     if not own.choice.known or (fit := own.choice.fit) is None:
         return False
-    return _flaw(fit) < (_MOST_WEAK_MISFIT if is_weak(fit) else _MOST_MISFIT)
+    return _flaw(fit) < (_MOST_WEAK_MISFIT if _is_weak(fit) else _MOST_MISFIT)
 
 
 def _are_apart(pair: list[Examined]) -> bool:

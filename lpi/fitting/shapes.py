@@ -12,6 +12,7 @@ from jaxtyping import Array, Complex, Float
 from lpi.detection.extent import Samples
 from lpi.simulation import codes
 from lpi.simulation.waveforms import POLYPHASE, POLYTIME
+from trisl_jax._host.cpu.memory import materialised
 
 FORMULAS = (*POLYPHASE, *POLYTIME)
 TABLE = -1
@@ -157,7 +158,7 @@ def peak_between(before: Any, at: Any, after: Any) -> Any:
 
 @jax.jit
 def _matched(rows: Array, x: Complex[Array, " size"], samples: Array) -> Float[Array, " rows"]:
-    templates = jax.vmap(_render, (0, None, None))(rows, None, len(x))
+    templates = materialised(jax.vmap(_render, (0, None, None))(rows, None, len(x)))
     spectra = jnp.fft.fft(x[None] * templates.conj(), 2 * len(x))
     inside = jnp.minimum(rows[:, 1], samples) - jnp.maximum(rows[:, 0], 0)
     levels = spectra.real**2 + spectra.imag**2

@@ -14,7 +14,7 @@ from jaxtyping import Array, Complex
 from lpi.features import framing, matched_filters
 from lpi.fitting.answers import Examined, examine
 from lpi.fitting.fits import best_of
-from lpi.fitting.overlaps import is_weak, separated
+from lpi.fitting.overlaps import leaves_noise, separated
 from lpi.models.migrate import RETIRED_NETWORKS
 from lpi.models.waveform_net import OwnWaveformNet, WaveformNet
 from lpi.records import Pulse, PulseRecord
@@ -36,7 +36,7 @@ CALIBRATION_PULSES = 4096
 _LIKELY_PART = 0.5
 """What is left of a record is fitted only if the network gives its classes this chance.
 
-In a weak record, where that is mostly noise, the network must also take it for a pulse.
+Where that may be mere noise, the network must also take it for a pulse.
 """
 _NOISE_ANSWERED = 0.003
 """The share of pure noise records that calibration lets pass for a pulse."""
@@ -140,11 +140,12 @@ class Waveforms(NetworkRecogniser):
     def _separated(self, first: Examined, among: Sequence[str]) -> list[PulseRecord]:
         """A record for each pulse that lies in an example. A row of a batch keeps to one."""
 
-        is_faint = bool(first.fits) and is_weak(best_of(first.fits))
+        may_be_noise = bool(first.fits) and leaves_noise(best_of(first.fits))
 
         def part(pulse: Pulse) -> Examined | None:
             (chances,), (familiarity,) = self.run([pulse]).decisions()
-            is_likely = chances.sum() > _LIKELY_PART and (familiarity >= FAMILIAR or not is_faint)
+            is_pulse = familiarity >= FAMILIAR or not may_be_noise
+            is_likely = chances.sum() > _LIKELY_PART and is_pulse
             return self._examined(pulse, chances, familiarity, among) if is_likely else None
 
         pulses = separated(first, part)
