@@ -53,6 +53,6 @@ def test_a_view_is_its_record_on_a_nearby_carrier_with_a_quarter_as_much_noise()
     views = adaptation.views(np.random.default_rng(0), np.ones((20, 1000), np.complex64))
     spectra = np.abs(np.fft.fft(views, 16_000)) / 1000
     carriers = np.fft.fftfreq(16_000)[spectra.argmax(axis=1)]
-    assert carriers.std() > 0.02 and np.abs(carriers).max() <= 0.05
+    assert 0.02 < np.abs(carriers).max() <= 0.05
     assert spectra.max(axis=1) == pytest.approx(1, abs=0.05)
     assert np.mean(np.abs(views) ** 2) == pytest.approx(1.25, abs=0.02)

@@ -6,10 +6,11 @@ though, no example needs another. So the network is traced on a few examples and
 are those of the plain network.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
+from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import JaxprEqn, Literal, Var
 from jaxtyping import Array, PyTree
 
@@ -17,6 +18,7 @@ from trisl_jax._host.cpu.convolution import convolve
 
 _STEPS_IN_CACHE = 4096
 """The time steps, over all its examples, that one turn of a stage's loop takes."""
+_KEPT = "stage result"
 
 
 def _variables(atoms: Iterable[Any]) -> list[Var]:
@@ -36,8 +38,10 @@ def _is_plain_convolution(equation: JaxprEqn) -> bool:
     )
 
 
-def _evaluate(equations: Sequence[JaxprEqn], known: Mapping[Var, Array]) -> dict[Var, Array]:
-    """The known values, and those that the equations give."""
+def _evaluate(
+    equations: Sequence[JaxprEqn], known: Mapping[Var, Array], kept: Container[Var] = ()
+) -> dict[Var, Array]:
+    """The known values, and those that the equations give. The backward pass may read `kept`."""
     known = dict(known)
     for equation in equations:
         primitive, params = equation.primitive, equation.params
@@ -46,7 +50,8 @@ def _evaluate(equations: Sequence[JaxprEqn], known: Mapping[Var, Array]) -> dict
             result = convolve(*values, *params["padding"], *params["window_strides"])
         else:
             result = primitive.bind(*values, **primitive.get_bind_params(params))
-        known.update(zip(equation.outvars, jax.tree.leaves(result), strict=True))
+        for variable, value in zip(equation.outvars, jax.tree.leaves(result), strict=True):
+            known[variable] = checkpoint_name(value, _KEPT) if variable in kept else value
     return known
 
 
@@ -56,15 +61,17 @@ def _stage(
     each: Mapping[Var, Array],
     needed: set[Var],
 ) -> dict[Var, Array]:
-    """Runs the equations on each chunk. The backward pass runs them again, and stores nothing."""
+    """Runs the equations on each chunk. The backward pass computes again all but the results."""
     inputs = [v for v in _variables(v for e in equations for v in e.invars) if v in each]
     outputs = [v for e in equations for v in e.outvars if v in needed]
 
     def on_chunk(values: list[Array]) -> list[Array]:
-        known = _evaluate(equations, {**shared, **dict(zip(inputs, values, strict=True))})
+        known = _evaluate(equations, {**shared, **dict(zip(inputs, values, strict=True))}, needed)
         return [known[v] for v in outputs]
 
-    results = jax.lax.map(jax.checkpoint(on_chunk, prevent_cse=False), [each[v] for v in inputs])
+    policy = jax.checkpoint_policies.save_only_these_names(_KEPT)
+    again = jax.checkpoint(on_chunk, prevent_cse=False, policy=policy)
+    results = jax.lax.map(again, [each[v] for v in inputs])
     return dict(zip(outputs, results, strict=True))
 
 
