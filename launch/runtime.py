@@ -36,6 +36,8 @@ def configure() -> None:
     from trisl_jax._host.cpu.memory import keep_freed_memory
 
     keep_freed_memory()
+    # With an allocator of its own, Arrow could not use what NumPy has freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     _cache_compilations()
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.io import sheets
+from trisl_jax.pdw.io import cells, sheets
 from trisl_jax.pdw.io.modes import read_modes
 from trisl_jax.pdw.io.readers import read_trains
 
@@ -147,3 +147,21 @@ def test_a_table_of_modes_takes_an_encoding(tmp_path):
     assert list(read_modes(tmp_path / "m.csv", encoding="cp1252")) == ["Veille é"]
     with pytest.raises(UserError, match=r"not UTF-8 text.*--encoding"):
         read_modes(tmp_path / "m.csv")
+
+
+def test_a_table_of_several_runs_of_rows_is_read_as_one(read, monkeypatch):
+    for module in (cells, sheets):
+        monkeypatch.setattr(module, "ROWS_AT_ONCE", 2)
+    assert_allclose(read(CLEAN)[0].pdw, EXPECTED)
+    # Only the last run shows that the point marks thousands.
+    (train,) = read("toa_us;pw_us\n0;3\n1.000;3\n2.000;3\n3.000;3\n4.000;2,5\n")
+    assert_allclose(train.pdw[:, 0], 1000)
+    for row, cause in (("1200,9200,3,7,7", "line 6 does not have"), ("1200,x,3", "line 6 has 'x'")):
+        with pytest.raises(UserError, match=cause):
+            read(CLEAN + "1000,9200,3\n" + row + "\n")
+
+
+@pytest.mark.parametrize("start", [2 * 10**9, 10**14, 17 * 10**17])
+def test_large_whole_times_lose_no_digit(read, start):
+    (train,) = read("toa_ns\n" + "".join(f"{start + step}\n" for step in (1, 1002, 2005)))
+    assert_allclose(train.pdw[:2, 0], [1.001, 1.003], rtol=1e-7)

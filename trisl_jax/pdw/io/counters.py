@@ -34,6 +34,11 @@ class Unwrapped(NamedTuple):
     def unchanged(cls, rows: int) -> "Unwrapped":
         return cls(np.zeros(rows), np.zeros(rows, int), np.ones(rows, bool), np.zeros(rows, bool))
 
+    @classmethod
+    def steady(cls, rows: int) -> "Unwrapped":
+        """The same, read-only and in no memory."""
+        return cls(*(np.broadcast_to(field, rows) for field in cls.unchanged(1)))
+
 
 class _Sequence(NamedTuple):
     """Rows that follow one clock, in the order in which they were written."""
@@ -153,21 +158,21 @@ def _assign(whole: Unwrapped, rows: np.ndarray, part: Unwrapped) -> None:
 def unwrap(
     times: Shaped[np.ndarray, " rows"],
     timed: Bool[np.ndarray, " rows"],
-    values: Float[np.ndarray, "rows k"],
-    ids: list[Shaped[np.ndarray, " rows"]],
+    measured: list[Float[np.ndarray, " rows"]],
+    ids: list[pd.Categorical],
 ) -> Unwrapped:
     """Finds the wraps in a table's arrival times. Where there are none, sorting is right.
 
     Args:
         times: In the order of the file, and in any type that subtracts exactly.
         timed: Which rows have a time.
-        values: Whatever else was measured of each pulse.
+        measured: Whatever else was measured of each pulse.
         ids: The columns that tell trains apart, by any of which the table may be grouped.
     """
+    if ((known := times[timed])[1:] >= known[:-1]).all():
+        return Unwrapped.steady(len(times))
     result, rows = Unwrapped.unchanged(len(times)), np.flatnonzero(timed)
-    if (times[rows[1:]] >= times[rows[:-1]]).all():
-        return result
-    origin = times[rows].min()
+    origin, values = known.min(), np.column_stack(measured)
     elapsed = (times - origin).astype(np.float64)
     codes = np.column_stack([pd.factorize(column)[0] for column in ids])
     trains = np.ravel_multi_index(tuple(codes.T), codes.max(axis=0) + 1)

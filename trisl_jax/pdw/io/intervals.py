@@ -30,7 +30,7 @@ def _completed(kept: np.ndarray, intervals: np.ndarray) -> Intervals:
 
 def were_float32(times: Shaped[np.ndarray, " rows"]) -> bool:
     """Whether the latest times fill a float32 to its last bit, and have no digits beyond it."""
-    sizes = np.abs(times.astype(np.float64))
+    sizes = np.abs(times.astype(np.float64, copy=False))
     with np.errstate(over="ignore"):
         late = sizes[sizes >= sizes.max() / 2]
         single = late.astype(np.float32)

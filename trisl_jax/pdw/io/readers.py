@@ -11,7 +11,7 @@ import contextlib
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from trisl_jax.pdw.io.columns import Options, check_options
 from trisl_jax.pdw.records import PulseTrain
 
 ByRole = Mapping[str, str] | None
-OfTable = Callable[[Any, Options, str], list[Any]]
+OfTable = Callable[[Any, Options, str], Iterable[Any]]
 """Takes a DataFrame, the options and the name of its source."""
 
 
@@ -127,7 +127,7 @@ def as_emitters(
     return convert(data, options, functools.partial(_to_trains, sort=sort))
 
 
-def _to_trains(*arguments: Any, **options: Any) -> list[PulseTrain]:
+def _to_trains(*arguments: Any, **options: Any) -> Iterator[PulseTrain]:
     from trisl_jax.pdw.io.tables import to_trains
 
     return to_trains(*arguments, **options)
@@ -169,7 +169,9 @@ def _read_file(path: Path, options: Options, of_table: OfTable) -> list[Any]:
         frame = read_table(path, options) if arrays is None else from_arrays(arrays, options)
         if isinstance(frame, Mapping):
             return _from_batch(frame, options)
-        return of_table(frame, options, str(path))
+        found = of_table(frame, options, str(path))
+        del frame  # So that a generator can free it.
+        return list(found)
 
 
 @contextlib.contextmanager
@@ -212,4 +214,4 @@ def convert(data: Any, options: Options, of_table: OfTable, name: str = "data") 
         from trisl_jax.pdw.io.containers import from_arrays
 
         frame = data if hasattr(data, "columns") else from_arrays({"": np.asarray(data)}, options)
-        return of_table(frame, options, name)
+        return list(of_table(frame, options, name))

@@ -5,16 +5,19 @@ Cells stay text, and each frame's index is the line or row number that the user 
 
 import csv
 import io
+import itertools
 import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from trisl_jax.errors import UserError
-from trisl_jax.pdw.io.cells import is_number
+from trisl_jax.pdw.io.cells import ROWS_AT_ONCE, is_number
 from trisl_jax.pdw.io.columns import Options, is_unit, is_wanted
 from trisl_jax.pdw.io.decoding import read_decoded
 
@@ -23,6 +26,8 @@ MAX_TEXT_BYTES = 512 * 2**20
 HEAD_ROWS = 200
 """How far down the header is looked for."""
 
+_COMPACT_TEXT = pd.ArrowDtype(pa.string())
+"""Its cells take four bytes less than pandas' own, which is a quarter of a table of numbers."""
 _TOTAL = r"(?i)(grand )?(totals?|sum|mean|average):?"
 
 _Rows = Sequence[Sequence[str]]
@@ -83,8 +88,8 @@ def _find_layout(rows: _Rows, options: Options) -> _Layout:
 
 def _body(cells: pd.DataFrame, layout: _Layout, index_name: str) -> pd.DataFrame:
     """The rows of pulses, under their headers."""
-    filled = (cells != "").any(axis=1)
-    cells = cells[filled[::-1].cummax()[::-1]].copy()
+    filled = np.any([(column != "").to_numpy(bool) for _, column in cells.items()], axis=0)
+    cells = cells.iloc[: len(filled) - int(filled[::-1].argmax()) if filled.any() else 0]
     # A spreadsheet's closing sums would pass for one more pulse.
     is_total = cells.tail(2).map(lambda cell: bool(re.fullmatch(_TOTAL, cell.strip()))).any(axis=1)
     if is_total.tolist() == [False, True]:
@@ -122,23 +127,9 @@ def _ragged(line: int | str, width: int) -> UserError:
     )
 
 
-def _parse(body: str, separator: str, layout: _Layout) -> pd.DataFrame:
+def _checked(cells: pd.DataFrame, separator: str, layout: _Layout) -> pd.DataFrame:
+    """Some rows without their spare column."""
     width = len(layout.headers)
-    try:
-        # The spare column takes a trailing separator, and shows rows with a cell too many.
-        cells = pd.read_csv(
-            io.BytesIO(body.encode()),
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width + 1),
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        if line := re.search(r"fields in line (\d+)", str(error)):
-            raise _ragged(layout.start + int(line[1]), width) from error
-        raise
     if not isinstance(cells.index, pd.RangeIndex):
         raise _ragged(layout.start + 1, width)
     ragged = cells.pop(width) != ""
@@ -146,25 +137,47 @@ def _parse(body: str, separator: str, layout: _Layout) -> pd.DataFrame:
         # Here a missing cell would shift the rest into the wrong columns.
         ragged |= (cells[0] != "") & (cells[width - 1] == "")
     if ragged.any():
-        raise _ragged(layout.start + 1 + ragged.argmax(), width)
-    return cells
+        raise _ragged(layout.start + 1 + ragged.idxmax(), width)
+    return cells.astype(_COMPACT_TEXT)
+
+
+def _parse(body: io.BytesIO, separator: str, layout: _Layout) -> pd.DataFrame:
+    width = len(layout.headers)
+    try:
+        # The spare column takes a trailing separator, and shows rows with a cell too many.
+        with pd.read_csv(
+            body,
+            sep=r"\s+" if separator == " " else separator,
+            names=range(width + 1),
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            chunksize=ROWS_AT_ONCE,
+        ) as parts:
+            return pd.concat(_checked(cells, separator, layout) for cells in parts)
+    except pd.errors.ParserError as error:
+        if line := re.search(r"fields in line (\d+)", str(error)):
+            raise _ragged(layout.start + int(line[1]), width) from error
+        raise
 
 
 def read_text(path: Path, options: Options) -> pd.DataFrame:
     """A table of delimited text."""
     _check_text_size(path.stat().st_size)
-    text = read_decoded(path, options.encoding)
-    head = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    stream = io.BytesIO(text := read_decoded(path, options.encoding).encode())
+    lines = list(itertools.islice(stream, HEAD_ROWS))
+    head = [line.decode().removesuffix("\n") for line in lines]
     separator = _separator(head)
     layout = _find_layout([_split(line, separator) for line in head], options)
     if separator == "," and len(layout.headers) == 1:
         separator = ";"  # In a lone column, a comma can only be part of a number.
 
-    last = text[text.rfind("\n") + 1 :]
+    last = text[text.rfind(b"\n") + 1 :].decode()
     if _has_number(row := _split(last, separator)) and len(row) < len(layout.headers):
         raise UserError(f"it is cut short, at {last[:60]!r}. Copy it again, or delete that line.")
-    body = text.split("\n", layout.start)[-1]
-    return _body(_parse(body, separator, layout), layout, "line")
+    stream.seek(sum(map(len, lines[: layout.start])))
+    return _body(_parse(stream, separator, layout), layout, "line")
 
 
 def read_workbook(path: Path, options: Options) -> pd.DataFrame:

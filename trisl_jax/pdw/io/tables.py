@@ -43,7 +43,7 @@ class Table(NamedTuple):
     measures: Float[np.ndarray, "rows 2"]
     """RF and PW, NaN where invalid. Whether a 0 is valid is judged for each train."""
     exponents: tuple[int | None, ...]
-    ids: Mapping[str, Shaped[np.ndarray, " rows"]]
+    ids: Mapping[str, pd.Categorical]
     """Emitter, sensor and label, "" where there is none."""
     extras: Mapping[str, Float[np.ndarray, " rows"]]
     """Angle in degrees and amplitude, where the table has them."""
@@ -70,7 +70,7 @@ def _numbers(
 
 def _padding(times: np.ndarray, measures: Float[np.ndarray, "rows 2"]) -> Bool[np.ndarray, " rows"]:
     """The rows of zeros that close a table whose array was made too long."""
-    is_read = (np.abs(measures) > 0).any(axis=1)
+    is_read = ((measures > 0) | (measures < 0)).any(axis=1)
     is_zero = (times == 0) & (measures == 0).any(axis=1) & ~is_read
     closing = np.logical_and.accumulate(is_zero[::-1])[::-1]
     return closing & (closing.sum() > 1 and is_read.any())
@@ -107,20 +107,22 @@ def parse(frame: pd.DataFrame, options: Options) -> Table:
         role: _NANOSECONDS if cells.is_clock(series[role]) else found[role].exponent
         for role in numbers
     }
-    absent = np.full(len(frame), np.nan)
-    rf, pw = (cells.to_floats(*numbers[role]) if role in found else absent for role in roles[1:])
-    blank = np.full(len(frame), "", object)
+    measures = np.full((len(frame), 2), np.nan)
+    rf, pw = measures.T
+    for role, column in {"rf": rf, "pw": pw}.items():
+        if role in numbers:
+            column[:] = cells.to_floats(*numbers.pop(role))
+    pw[pw < 0] = np.nan
+    blank = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), [""])
     ids = {role: cells.to_ids(series[role]) if role in found else blank for role in _ID_ROLES}
-    measures = np.stack([rf, np.where(pw >= 0, pw, np.nan)], axis=1)
     extras = {role: cells.to_floats(*numbers[role]) for role in EXTRA_ROLES if role in numbers}
     if "aoa" in extras:
         extras["aoa"] *= degrees_per_unit(options.units, headers[found["aoa"].position])
     times, timed = numbers[timing]
-    counter = counters.Unwrapped.unchanged(len(frame))
+    counter = counters.Unwrapped.steady(len(frame))
     if by_arrival := timing == "toa":
         timed = timed & ~_padding(times, measures)
-        values = np.column_stack([measures, *extras.values()])
-        counter = counters.unwrap(times, timed, values, list(ids.values()))
+        counter = counters.unwrap(times, timed, [rf, pw, *extras.values()], list(ids.values()))
     return Table(
         timing=times,
         timed=timed & counter.usable,
@@ -140,13 +142,15 @@ def _id_order(name: str) -> tuple[bool, float, str]:
     return not is_number, float(name) if is_number else 0.0, name
 
 
-def _split_by(ids: Shaped[np.ndarray, " rows"], rows: _Rows) -> list[_Rows]:
+def _split_by(ids: pd.Categorical, rows: _Rows) -> list[_Rows]:
     """The rows of each id, ids in order."""
-    groups = pd.Series(rows).groupby(ids[rows]).indices
-    return [rows[groups[name]] for name in sorted(groups, key=_id_order)]
+    rows = rows[np.argsort(ids.codes[rows], kind="stable")]
+    codes = ids.codes[rows]
+    groups = np.split(rows, np.flatnonzero(codes[1:] != codes[:-1]) + 1) if len(rows) else []
+    return sorted(groups, key=lambda own: _id_order(ids[own[0]]))
 
 
-def _split_into_runs(labels: Shaped[np.ndarray, " rows"], rows: _Rows) -> list[_Rows]:
+def _split_into_runs(labels: pd.Categorical, rows: _Rows) -> list[_Rows]:
     """Stretches of one label, unless the labels alternate: then they mark simultaneous trains."""
     runs = np.split(rows, np.flatnonzero(labels[rows[1:]] != labels[rows[:-1]]) + 1)
     alternate = np.mean([len(run) < _SHORT_RUN for run in runs]) > 0.25
@@ -161,11 +165,13 @@ def arrivals(pulses: Table) -> tuple[_Rows, Float[np.ndarray, " pulses"]]:
         pri = intervals.to_next(cells.to_floats(pulses.timing[rows], pulses.timed[rows]))
         return rows, np.append(0, np.nancumsum(pri[:-1].clip(0)))
     rows = np.flatnonzero(pulses.timed)
-    lacking = (has_gaps | (pulses.measures == 0)).sum(axis=1)
+    lacking = (has_gaps | (pulses.measures == 0)).sum(axis=1, dtype=np.int8)
     # Of rows with one arrival time the first is kept, so the most complete must lead.
     rows = rows[np.argsort(lacking[rows], kind="stable")]
     rows = rows[np.argsort(pulses.timing[rows], kind="stable")]
-    elapsed = (pulses.timing[rows] - pulses.timing[rows[:1]]).astype(np.float64)
+    elapsed = (pulses.timing[rows] - pulses.timing[rows[:1]]).astype(np.float64, copy=False)
+    if not pulses.counter.offset.any():
+        return rows, elapsed
     elapsed += pulses.counter.offset[rows]
     order = np.argsort(elapsed, kind="stable")
     return rows[order], elapsed[order]
@@ -215,14 +221,14 @@ def _deinterleaved(pulses: Table, sort: Sorter) -> tuple[Table, int]:
     is_kept = is_large[numbers + 1]
     if is_large.sum() <= len(pd.unique(pulses.ids["sensor"][is_kept])):
         return pulses, 0
-    names = np.where(is_large, np.arange(-1, len(is_large) - 1), -1).astype(str).astype(object)
-    sorted_out = pulses._replace(ids={**pulses.ids, "emitter": names[numbers + 1]})
+    names = np.where(is_large, np.arange(-1, len(is_large) - 1), -1).astype(str)
+    sorted_out = pulses._replace(ids={**pulses.ids, "emitter": pd.Categorical(names)[numbers + 1]})
     return sorted_out, int(np.sum(pulses.timed & ~is_kept))
 
 
 def _groups(pulses: Table, *, runs: bool) -> Iterator[_Rows]:
     """The rows of each train, in order of arrival."""
-    emitters, (rows, _) = pulses.ids["emitter"], arrivals(pulses)
+    emitters, rows = pulses.ids["emitter"], arrivals(pulses)[0]
     rows = rows[((emitters != _SPURIOUS) & ((emitters != "") | (emitters == "").all()))[rows]]
     for emitted in _split_by(emitters, rows):
         for seen in _split_by(pulses.ids["sensor"], emitted):
@@ -277,9 +283,9 @@ def _note_jumps(counter: counters.Unwrapped, source: str) -> None:
         )
 
 
-def _note_unread(frame: pd.DataFrame, settled: Collection[str], source: str) -> None:
+def _note_unread(headers: pd.Index, settled: Collection[str], source: str) -> None:
     """Names an extra that the table has, but that was left out."""
-    roles = {role_of(header) for header in frame.columns if isinstance(header, str)}
+    roles = {role_of(header) for header in headers if isinstance(header, str)}
     for role in EXTRA_ROLES:
         if role in roles and role not in settled:
             logging.getLogger(__name__).warning(
@@ -298,25 +304,27 @@ def to_trains(
     *,
     runs: bool = False,
     sort: Sorter | None = None,
-) -> list[PulseTrain]:
+) -> Iterator[PulseTrain]:
     """A train for each emitter, sensor and label; with `runs`, for each stretch of one label.
 
     Rows that belong to no train are counted on the first, so `left_out` sums to the table's count.
     With `sort`, arrival times with no word on their emitters are deinterleaved.
     """
-    pulses, unassigned = parse(frame, options), 0
+    pulses, unassigned, headers = parse(frame, options), 0, frame.columns
+    del frame  # As text, it is larger than all that follows.
     is_unsorted = "emitter" not in options.columns and (pulses.ids["emitter"] == "").all()
     if sort and pulses.by_arrival and is_unsorted:
         pulses, unassigned = _deinterleaved(pulses, sort)
     groups = list(_groups(pulses, runs=runs))
     if not groups:
-        refusal = NoPulsesError if len(frame) == 1 else UserError
+        refusal = NoPulsesError if len(pulses.timed) == 1 else UserError
         raise refusal(
             "every pulse is spurious (emitter -1) or has no emitter. Run `trisl pdw deinterleave`, "
             "or read it as one emitter with --columns=emitter= (an empty name)."
         )
     _note_jumps(pulses.counter, source)
-    _note_unread(frame, [*pulses.extras, *options.columns], source)
+    _note_unread(headers, [*pulses.extras, *options.columns], source)
     first, *others = (_train(pulses, rows, source) for rows in groups)
-    strays = len(frame) - sum(map(len, groups)) - unassigned
-    return [first._replace(left_out=first.left_out + strays, unassigned=unassigned), *others]
+    strays = len(pulses.timed) - sum(map(len, groups)) - unassigned
+    yield first._replace(left_out=first.left_out + strays, unassigned=unassigned)
+    yield from others
