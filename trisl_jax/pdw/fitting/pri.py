@@ -31,12 +31,14 @@ _SOME_LOSS = 0.02
 """Below this share of long intervals, there is no other way to read them."""
 
 
-def _from_guess(times: Values, guess: Links, receiver: Receiver) -> Iterator[Timing | None]:
-    singles = guess.pri_series(1)
-    if len(singles.x) >= FEWEST:
+def _level_clocks(times: Values, guess: Links, receiver: Receiver) -> Iterator[Timing | None]:
+    if len((singles := guess.pri_series(1)).x) >= FEWEST:
         yield from cycle_clocks(times, singles, None, receiver)
         yield dwell_clock(times, guess, held_values(guess.pri_series(3).x, receiver), receiver)
-        yield from wave_clocks(times, guess, receiver)
+
+
+def _wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]:
+    return wave_clocks(times, guess, receiver) if len(guess.pri_series(1).x) >= FEWEST else []
 
 
 def is_close(fit: Fit, receiver: Receiver) -> bool:
@@ -64,12 +66,19 @@ def _every_kind(times: Values, receiver: Receiver, proposed: str) -> list[Timing
 
     def searches() -> Iterator[Iterable[Timing | None]]:
         steady = steady_clock(times, median((interval / smooth.span)[~smooth.is_gap]), receiver)
-        yield [steady, *_from_guess(times, smooth, receiver)]
+        first = [steady, *_level_clocks(times, smooth, receiver)]
+        if proposed in ("stagger", "dwell_switch"):  # A faint wave cannot pass for these.
+            yield first
+            first = []
+        yield [*first, *_wave_clocks(times, smooth, receiver)]
         yield (cycle_clock(times, pris, receiver) for pris in spans.by_frame(times, receiver.floor))
         if np.mean(smooth.span > 1) > _SOME_LOSS or smooth.is_gap.mean() > _SOME_LOSS:
             singles = (received := spans.as_received(interval)).pri_series(1)
             if correlation(np.log(singles.x)) > 0.3:
-                yield _from_guess(times, received, receiver)
+                yield [
+                    *_level_clocks(times, received, receiver),
+                    *_wave_clocks(times, received, receiver),
+                ]
             elif len(singles.x) >= FEWEST:
                 yield cycle_clocks(times, singles, None, receiver)
         if can_tabulate(interval):
