@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     sample_rate_hz: float
     labels: np.ndarray | None = None
     snrs_db: np.ndarray | None = None
+    tuned_hz: float = 0.0
 
 
 def from_batch(batch: Batch, source: PathLike) -> Iterator[Pulse]:
@@ -52,7 +53,8 @@ def from_batch(batch: Batch, source: PathLike) -> Iterator[Pulse]:
         index = (slice(None),) * row_axis + (slice(first, first + step),)
         for row, iq in enumerate(to_samples(batch.rows.read(index), source, iq_axis), first):
             snr_db = None if batch.snrs_db is None else float(batch.snrs_db[row])
-            yield Pulse(iq, batch.sample_rate_hz, str(labels[row]), snr_db=snr_db, is_row=count > 1)
+            pulse = Pulse(iq, batch.sample_rate_hz, str(labels[row]), tuned_hz=batch.tuned_hz)
+            yield pulse._replace(snr_db=snr_db, is_row=count > 1)
 
 
 def row_count(batch: Batch, source: PathLike) -> int:

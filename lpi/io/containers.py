@@ -90,7 +90,10 @@ def _interpret(path: Path, named: Mapping[str, Stored], sample_rate_hz: float | 
     if is_one_run(samples) and not is_batch_file:
         tuned_hz = float(_scalar(path, named, _TUNING_NAMES) or 0)
         return [stored_recording(samples, rate_hz, str(path))._replace(tuned_hz=tuned_hz)]
-    return Batch(samples, rate_hz, read_labels(path, named))
+    # A frequency for each row is more likely each pulse's own carrier than a tuning.
+    lone = {name: array for name, array in named.items() if math.prod(array.shape) == 1}
+    tuned_hz = float(_scalar(path, lone, _TUNING_NAMES) or 0)
+    return Batch(samples, rate_hz, read_labels(path, named), tuned_hz=tuned_hz)
 
 
 def _find_samples(path: Path, named: Mapping[str, Stored]) -> Stored:

@@ -176,6 +176,13 @@ def test_gqrx_names_the_tuning(tmp_path):
     assert (recording.tuned_hz, recording.sample_rate_hz) == (1090e6, RATE_HZ)
 
 
+@pytest.mark.parametrize(("stated", "tuned_hz"), [(9e9, 9e9), ([1e5, 2e5], 0)])
+def test_a_batch_has_one_tuning(tmp_path, stated, tuned_hz):
+    rows = IQ[:200].reshape(2, 100)
+    np.savez(path := tmp_path / "a.npz", iq=rows, sample_rate=RATE_HZ, center_frequency=stated)
+    assert [pulse.tuned_hz for pulse in read_pulses(path)] == [tuned_hz] * 2
+
+
 def test_a_note_beside_real_samples_is_passed_over(tmp_path):
     save_noted_integers(path := tmp_path / "a.mat")
     with h5py.File(path, "r+") as file:
