@@ -155,7 +155,7 @@ def as_pulses(
         if np.ndim(data.iq) != 1:
             raise UserError(f"A Pulse has samples of shape {np.shape(data.iq)}. Give it one row.")
         (checked,) = _from_array(np.asarray(data.iq), data.sample_rate_hz)
-        yield data._replace(iq=checked.iq)
+        yield data._replace(iq=checked.iq, label="" if data.label is None else data.label)
     elif hasattr(data, "columns"):
         yield from _from_array(_frame_samples(data), sample_rate_hz)
     elif hasattr(data, "__array__") or (

@@ -32,6 +32,8 @@ from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import number_labels
 
 _DIRECTION_WEIGHT = 0.3
+_FEWEST_UNLABELLED = 10
+"""For each class. Fewer show no clusters, and only add wrong guesses."""
 
 
 @functools.partial(jax.jit, static_argnames="direction")
@@ -156,6 +158,8 @@ class EncoderSvm(SvmRecogniser):
             words = traits.words(classes, encoder.classes)
             profiled = profile(np.concatenate(kinds), labels, pulses, words)
         features, filters, rows, components = np.concatenate(parts), None, profiled.kept, None
+        if np.sum(labels[rows] < 0) < _FEWEST_UNLABELLED * len(classes):
+            rows = rows[labels[rows] >= 0]
         if config["svm"]["max_rounds"] and np.mean(labels[rows] < 0) > 0.5:
             differences = _view_differences(encoder, records, config["seed"])
             components = adaptation.adapted(features[rows], differences)

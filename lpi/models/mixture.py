@@ -29,6 +29,7 @@ _FOLDS = 5
 
 def _first_guesses(x: Features, labels: Labels, given: Scores) -> Labels:
     """Ridge regression from the labelled examples."""
+    x = x - x[labels >= 0].mean(axis=0)
     known, ridge = x[labels >= 0], _START_RIDGE * x.var(axis=0).sum() * np.eye(x.shape[1])
     slopes = np.linalg.solve(known.T @ known + ridge, known.T @ (given - given.mean(axis=0)))
     return (x @ slopes + given.mean(axis=0)).argmax(axis=1)
@@ -46,7 +47,8 @@ def posteriors(components: Features, labels: Labels) -> Scores:
         covariance = (x.T @ x - (means * sizes) @ means.T) / len(x)
         covariance += _COVARIANCE_RIDGE * covariance.diagonal().mean() * np.eye(x.shape[1])
         slopes = np.linalg.pinv(covariance, hermitian=True) @ means
-        chances = scipy.special.softmax(x @ slopes - np.sum(means * slopes, axis=0) / 2, axis=1)
+        intercepts = np.log(sizes) - np.sum(means * slopes, axis=0) / 2
+        chances = scipy.special.softmax(x @ slopes + intercepts, axis=1)
     return chances
 
 

@@ -55,21 +55,26 @@ def total_variance_gamma(x: Float[np.ndarray, "n d"]) -> float:
 def _machine(config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray) -> KernelMachine:
     from lpi.models.ssvm import SelfTrainingSVC  # scikit-learn is slow to import.
 
-    options = {"gamma": total_variance_gamma(x), **config["svm"]}
+    # The labels set the kernel's width. Unlabelled pulses of one class would make it too narrow.
+    options = {"gamma": total_variance_gamma(x[labels >= 0]), **config["svm"]}
     return SelfTrainingSVC(**options).fit(x, labels).machine_
 
 
-def _guessed(config: Mapping[str, Any], training: TrainingSet) -> Int[np.ndarray, " n"]:
-    """The labels from which self-training starts."""
+def _self_trained(config: Mapping[str, Any], training: TrainingSet) -> KernelMachine:
+    """It starts from the mixture's guesses if there are any, and else from those of neighbours."""
+    x, labels = training.features, training.labels
     if training.components is None:
-        return training.labels
+        return _machine(config, x, labels)
     from lpi.models import mixture  # SciPy is slow to import.
 
-    def margins(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        x, known = training.features, labels >= 0
-        return _machine(config, x[known], labels[known]).margins(x[rows])
+    def margins(given: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return _machine(config, x[given >= 0], given[given >= 0]).margins(x[rows])
 
-    return mixture.with_guesses(training.components, training.labels, margins)
+    guessed = mixture.with_guesses(training.components, labels, margins)
+    if np.array_equal(guessed, labels):
+        return _machine(config, x, labels)
+    options = {"gamma": total_variance_gamma(x[labels >= 0]), **config["svm"], "neighbours": 0}
+    return _machine({"svm": options}, x, guessed)
 
 
 def cross_validated(
@@ -142,8 +147,7 @@ class SvmRecogniser(PulseRecogniser):
         check_choice("config.svm.kernel", config["svm"]["kernel"], ("rbf", "linear"))
 
     def _with_svm(self, config: Mapping[str, Any], training: TrainingSet) -> Self:
-        machine = _machine(config, training.features, _guessed(config, training))
-        return jax.device_put(self.replace(svm=machine))
+        return jax.device_put(self.replace(svm=_self_trained(config, training)))
 
     def _temperature(self, config: Mapping[str, Any], training: TrainingSet) -> float | None:
         """That of an SVM without some of the recordings, on those; None if none can be spared."""

@@ -178,3 +178,13 @@ def test_a_strong_pulse_that_matches_no_filter_well_is_left_to_the_encoder():
     records = np.stack([pulse("LFM", BINS, band=band, snr_db=0) for band in (0.2, 0.204)]) / 2**0.5
     assert np.abs(np.fft.fft(records[1] * taps[0].conj())).max() ** 2 / BINS > 50
     assert matched_filters.answers(filters, records).tolist() == [[1, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("copies", [3, 120])
+def test_unlabelled_copies_of_one_pulse_leave_the_kernel_as_it_was(copies):
+    names, config = ("CW", "LFM"), configs.load("lpi")
+    taught = [lpi.Pulse(pulse(name, 1000, seed=s), 1e6, name) for name in names for s in range(2)]
+    spare = [lpi.Pulse(pulse("LFM", 1000, seed=9), 1e6, None)] * copies
+    alone, both = (lpi.train(config, data=data) for data in (taught, taught + spare))
+    assert float(both.svm.gamma) == pytest.approx(float(alone.svm.gamma), rel=1e-4)
+    assert [predict(pulse(name, 1000, seed=5), both)["closest"] for name in names] == list(names)

@@ -56,3 +56,9 @@ def test_a_view_is_its_record_on_a_nearby_carrier_with_a_quarter_as_much_noise()
     assert 0.02 < np.abs(carriers).max() <= 0.05
     assert spectra.max(axis=1) == pytest.approx(1, abs=0.05)
     assert np.mean(np.abs(views) ** 2) == pytest.approx(1.25, abs=0.02)
+
+
+def test_a_rare_class_is_not_filled_up_from_its_neighbour():
+    rng, truth = np.random.default_rng(0), np.r_[np.arange(10) % 2, np.zeros(400, int)]
+    x = rng.normal(size=(410, 3)) + 5 * truth[:, None] * np.eye(3)[0]
+    assert mixture.posteriors(x - x.mean(axis=0), few(truth))[10:].argmax(axis=1).sum() <= 2

@@ -75,11 +75,12 @@ def from_train(train: PulseTrain) -> PulseTrain:
     """A user's train, checked, less any per-pulse field that no longer fits `pdw`."""
     pdw = check_pdw(np.asarray(train.pdw)[None], allow_absent=True)[0]
     fitting: dict[str, Any] = {}
+    label = "" if train.label is None else train.label
     for name in PER_PULSE:
         shape, dtype = (pdw.shape, bool) if name == "measured" else (pdw.shape[:1], float)
         field = getattr(train, name)
         fitting[name] = np.asarray(field, dtype) if np.shape(field) == shape else None
-    return mend_zeros(train._replace(pdw=pdw, **fitting))
+    return mend_zeros(train._replace(pdw=pdw, label=label, **fitting))
 
 
 def from_array(array: np.ndarray, units: Mapping[str, str]) -> list[PulseTrain]:
