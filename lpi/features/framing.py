@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Inexact, PyTree
 
 from lpi.detection.extent import Samples, occupied_band, pulse_extent
+from lpi.features.baseband import is_code_at_zero
 from lpi.records import MIN_SAMPLES
 from trisl_jax._host.batching import in_chunks
 
@@ -62,7 +63,9 @@ def cut_out(iq: Inexact[np.ndarray, " samples"]) -> Cut:
     filled, rate, zero = _unpadded(iq), 1.0, 0.0
     x = np.asarray(iq[filled], complex if np.iscomplexobj(iq) else float)
     x = x / (np.abs(x).max() or 1)
-    if np.isrealobj(x):
+    if np.isrealobj(x) and is_code_at_zero(x):
+        x = x.astype(complex)
+    elif np.isrealobj(x):
         half = len(x) // 2
         rate, zero = half / len(x), half // 2 / len(x)
         x = _positive_half(x)
