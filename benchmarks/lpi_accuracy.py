@@ -22,22 +22,17 @@ ENCODER_STEPS = 6000
 """Reduced: the recipe's own 45,000 take three to five hours on one core."""
 
 
+def _at_the_papers_budget(recipe: str, workdir: Path, **settings: Any) -> None:
+    for fixed, snr_db in ((True, -14), (False, -10)):
+        overrides = {"data.fixed": fixed, "sweep.snr_db": snr_db, **settings}
+        recipes = [configs.load("lpi", recipe, overrides | {"seed": seed}) for seed in SEEDS]
+        sweeps = [lpi.sweep_recipe(config, workdir) for config in recipes]
+        row(overrides, over_seeds([sweep.cells[0].right.mean() for sweep in sweeps]))
+
+
 def paper(workdir: Path) -> None:
-    """The published recipe at the paper's budget: three seeds at three SNRs, one at the others."""
-    low = (-14.0, -10.0, -6.0)
-    recipes = [configs.load("lpi", "paper", {"seed": seed, "sweep.snr_db": low}) for seed in SEEDS]
-    for cells in zip(*(lpi.sweep_recipe(config, workdir).cells for config in recipes), strict=True):
-        row(cells[0].condition, over_seeds([cell.right.mean() for cell in cells]))
-    for overrides in (
-        {"sweep.snr_db": (-12, -8, 0, 10)},
-        {"data.fixed": False, "sweep.snr_db": (-10, 0)},
-    ):
-        for cell in lpi.sweep_recipe(configs.load("lpi", "paper", overrides), workdir).cells:
-            row(
-                "varied" if "data.fixed" in overrides else "fixed",
-                cell.condition,
-                share(cell.right),
-            )
+    """The published recipe at the paper's budget, three seeds."""
+    _at_the_papers_budget("paper", workdir)
 
 
 def waveforms(workdir: Path) -> None:
@@ -88,11 +83,8 @@ def curve(workdir: Path) -> None:
 
 def default(workdir: Path) -> None:
     """The SVM on the shipped encoder at the paper's budget, three seeds."""
-    for fixed, snr_db, filters in ((True, -14, True), (False, -10, True), (True, -14, False)):
-        overrides = {"data.fixed": fixed, "sweep.snr_db": snr_db, "matched_filters": filters}
-        recipes = [configs.load("lpi", "default", overrides | {"seed": seed}) for seed in SEEDS]
-        sweeps = [lpi.sweep_recipe(config, workdir) for config in recipes]
-        row(overrides, over_seeds([sweep.cells[0].right.mean() for sweep in sweeps]))
+    for filters in (True, False):
+        _at_the_papers_budget("default", workdir, matched_filters=filters)
 
 
 def few_labels(workdir: Path) -> None:

@@ -2,7 +2,7 @@
 
     python benchmarks/reproduce_page.py WORKDIR
 
-It takes about three hours of one core, and resumes. The page's verdicts are written by hand: check
+It takes about two and a half hours of one core, and resumes. The page's verdicts are written by hand: check
 them against the new figures.
 """
 

@@ -24,7 +24,7 @@ def _list(plans: Sequence[Plan]) -> None:
         trainings *= sum(len(table.rows_of(data)) for data in table.sets)
         cost = f"{trainings} runs"
         if table == usual and plan.is_usual():
-            cost += f", about {table.minutes} min on two cores"
+            cost += f", about {table.minutes} min on one core"
         print(f"{table.name}: {table.title} ({cost})")
         names = "; ".join(method.name for method in table.methods)
         print(textwrap.fill(names, 96, initial_indent="    ", subsequent_indent="    "))

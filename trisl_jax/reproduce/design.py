@@ -62,7 +62,7 @@ class Table(NamedTuple):
     columns: tuple[Column, ...]
     sets: tuple[DataSet, ...]
     minutes: int
-    """The sum of its runs' times at the reduced scale, as measured on two cores."""
+    """About how long its runs take at the reduced scale, on one core."""
     published: Mapping[str, tuple[float | None, ...]] = NONE
     """The paper's figures, by row and column."""
     claim: str = ""

@@ -92,7 +92,7 @@ def tables(scale: str) -> tuple[Table, ...]:
             "lpi-figure6",
             "Accuracy over SNR",
             methods=COMPARED,
-            minutes=19,
+            minutes=25,
             published=proposed,
             claim="In the paper, its method is the best overall, and by far below 0 dB.",
         ),
@@ -102,7 +102,7 @@ def tables(scale: str) -> tuple[Table, ...]:
             methods=COMPARED,
             columns=tuple(_at(snr)._replace(measure="seconds") for snr in _MIXED),
             sets=(FIXED,),
-            minutes=3,
+            minutes=5,
             published={
                 name: (seconds,) * len(_MIXED)
                 for name, seconds in {
@@ -152,7 +152,7 @@ def tables(scale: str) -> tuple[Table, ...]:
             "lpi-figure9",
             "Without MSST, the wavelet features or self-training",
             methods=ABLATED,
-            minutes=3,
+            minutes=2,
             published=proposed,
             claim="In the paper, the whole method is well above the first two, and above the "
             "third at −12 and −10 dB but below it at −14 dB.",
@@ -166,7 +166,7 @@ def tables(scale: str) -> tuple[Table, ...]:
                 DataSet("fixed, channel in the test alone", _CLEAR, _CHANNEL),
                 DataSet("varied, channel", {**VARIED.overrides, **_CHANNEL}),
             ),
-            minutes=5,
+            minutes=4,
             published={PROPOSED.name: stated({-8: 80, 0: 100})},
             claim="The paper's figures are from its hardware.",
         ),

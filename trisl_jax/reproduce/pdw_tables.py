@@ -27,7 +27,7 @@ def _sizes(*, pulses: int, steps: int, batch: int, tests: int) -> dict[str, int]
 
 SCALES = {
     "paper": Scale(_SHARED | _sizes(pulses=4000, steps=3800, batch=100, tests=300), seeds=3),
-    "reduced": Scale(_SHARED | _sizes(pulses=256, steps=300, batch=16, tests=50), seeds=3),
+    "reduced": Scale(_SHARED | _sizes(pulses=256, steps=300, batch=16, tests=50), seeds=5),
 }
 
 
@@ -49,7 +49,7 @@ TABLES = (
         "triscl-table2",
         "Accuracy under false and missing pulses",
         methods=(*methods.COMPARED, *_ADDED),
-        minutes=31,
+        minutes=80,
         published={
             "AlexNet": (100, 51, 50, 50, 49.7, 33.3, 50, 50, 50, 48, 35.5),
             "ResNet": (100, 100, 100, 100, 99.9, 99.5, 100, 66.7, 63, 50, 49.8),
@@ -72,7 +72,7 @@ TABLES = (
             Column("multiply-adds (millions)", measure="multiply-adds"),
             _impaired("missing", 0.3)._replace(axis=None),
         ),
-        minutes=25,
+        minutes=60,
         published={
             "AlexNet": (18_710, 4.42, 50),
             "ResNet": (10_390, 42.43, 67),
@@ -92,7 +92,7 @@ TABLES = (
         "triscl-table4",
         "The temperature",
         methods=methods.TEMPERATURES,
-        minutes=17,
+        minutes=45,
         published={
             "τ = 0.1": (100, 100, 100, 100, 99.9, 83.3, 100, 96.2, 33.3, 33.3, 33.3),
             "τ = 0.2": (100, 100, 100, 100, 98.1, 88.3, 100, 100, 33.3, 33.3, 33.3),
@@ -107,7 +107,7 @@ TABLES = (
         "triscl-table5",
         "The views",
         methods=methods.VIEWS,
-        minutes=5,
+        minutes=15,
         published={
             "scale + jitter": (100, 100, 83.3, 83.3, 83.3, 83.3, 83.3, 66.7, 66.7, 50, 50),
             "tail mask + timestamp mask": _TRISCL,
@@ -117,7 +117,7 @@ TABLES = (
         "triscl-table6",
         "Two branches or three",
         methods=methods.BRANCHES,
-        minutes=7,
+        minutes=20,
         published={
             "TriSCL-LU1": (100, 100, 100, 100, 100, 89.4, 100, 97.4, 50, 46.1, 33.3),
             "TriSCL-LU2": (100, 100, 100, 100, 100, 89.5, 100, 97.3, 50, 46.2, 33.3),
@@ -128,7 +128,7 @@ TABLES = (
         "triscl-table7",
         "Two stages or end to end",
         methods=methods.STAGES,
-        minutes=9,
+        minutes=15,
         published={"TriSCL-TS": (*[16.7] * 8, 11.4, 11.4, 11.4), "TriSCL": _TRISCL},
         claim="Each of the two stages has all the steps.",
     ),
@@ -140,7 +140,7 @@ TABLES = (
             Column("training set", measure="training"),
             *(c._replace(axis=None) for c in (_CLEAN, _ELEVEN[6], _ELEVEN[1])),
         ),
-        minutes=12,
+        minutes=30,
         published={"TriSCL": (None, 100, 100, 100)},
         claim="The paper's matrices are all nearly diagonal.",
         confusions=True,
@@ -150,7 +150,7 @@ TABLES = (
         "Confusion with 30% of pulses missing",
         methods=(methods.TRISCL, methods.OURS),
         columns=(_impaired("missing", 0.3)._replace(axis=None),),
-        minutes=11,
+        minutes=30,
         published={"TriSCL": (83.3,)},
         claim="In the paper, only MODE5 and MODE6 are confused.",
         confusions=True,
@@ -159,7 +159,7 @@ TABLES = (
         "triscl-figure9",
         "Without shrinkage, attention or both",
         methods=methods.MODULES,
-        minutes=11,
+        minutes=25,
         published={"TriSCL": _TRISCL},
         claim="In the paper, each module helps, and the model with neither is the worst.",
     ),
@@ -171,14 +171,14 @@ TABLES = (
             Column(f"{n} a mode", {"data.labelled": n}, axis=("labels a mode", n))
             for n in (2, 16, 64)
         ),
-        minutes=29,
+        minutes=90,
         claim="In the paper, accuracy rises with the labels, and is fair with very few.",
     ),
     _table(
         "triscl-equations",
         "Equations 17 to 19 as printed, beside NT-Xent and SupCon",
         methods=methods.EQUATIONS,
-        minutes=6,
+        minutes=15,
         published={"TriSCL": _TRISCL},
         claim="The paper does not say which form gave its figures.",
     ),
