@@ -24,7 +24,7 @@ FEW = (
 
 def test_the_list_names_every_table_with_its_methods_and_cost(trisl):
     status, out, _ = trisl("reproduce --list")
-    assert (status, out.count("min on two cores")) == (0, len(TABLES["reduced"]))
+    assert (status, out.count("min on one core")) == (0, len(TABLES["reduced"]))
     assert "AlexNet; ResNet; ConvNet; VGG; SimCLR; BYOL; MoCo; RSCN; BABN; TriSCL" in out
     assert not list(Path().iterdir())
 
