@@ -2,8 +2,8 @@
 
     python benchmarks/reproduce_page.py WORKDIR
 
-It takes about two and a half hours of one core, and resumes. The page's verdicts are written by hand: check
-them against the new figures.
+It takes about two and a half hours of one core, and resumes. It does not write the page's
+verdicts: check them against the new figures.
 """
 
 import sys
