@@ -32,7 +32,7 @@ from trisl_jax.training.examples import Examples
 from trisl_jax.training.labels import number_labels
 
 _DIRECTION_WEIGHT = 0.3
-_FEWEST_UNLABELLED = 10
+_FEWEST_UNLABELLED = 5
 """For each class. Fewer show no clusters, and only add wrong guesses."""
 
 

@@ -72,6 +72,7 @@ def write_table(path: PathLike, table: "pd.DataFrame") -> None:
 
     check_table_path(path)
     columns = [table.iloc[:, place] for place in range(table.shape[1])]
+    columns = [own.astype(str) if own.dtype.kind == "U" else own for own in columns]  # From Arrow.
     if Path(path).suffix.lower() == ".parquet":
         names = [str(name) or str(place) for place, name in enumerate(table.columns)]
         with atomic_path(path) as scratch:
