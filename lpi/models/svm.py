@@ -52,16 +52,21 @@ def total_variance_gamma(x: Float[np.ndarray, "n d"]) -> float:
     return 1 / (float(x.var(axis=0).sum()) or 1.0)
 
 
-def _machine(config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray) -> KernelMachine:
+def _machine(
+    config: Mapping[str, Any], x: np.ndarray, labels: np.ndarray, guessed: np.ndarray | None = None
+) -> KernelMachine:
+    """Self-training starts from any guesses that `guessed` adds, and else from neighbours'."""
     from lpi.models.ssvm import SelfTrainingSVC  # scikit-learn is slow to import.
 
     # The labels set the kernel's width. Unlabelled pulses of one class would make it too narrow.
     options = {"gamma": total_variance_gamma(x[labels >= 0]), **config["svm"]}
+    if guessed is not None and np.any(guessed != labels):
+        labels, options["neighbours"] = guessed, 0
     return SelfTrainingSVC(**options).fit(x, labels).machine_
 
 
 def _self_trained(config: Mapping[str, Any], training: TrainingSet) -> KernelMachine:
-    """It starts from the mixture's guesses if there are any, and else from those of neighbours."""
+    """The SVM, with the mixture's guesses if the pulses have components for it."""
     x, labels = training.features, training.labels
     if training.components is None:
         return _machine(config, x, labels)
@@ -70,11 +75,7 @@ def _self_trained(config: Mapping[str, Any], training: TrainingSet) -> KernelMac
     def margins(given: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return _machine(config, x[given >= 0], given[given >= 0]).margins(x[rows])
 
-    guessed = mixture.with_guesses(training.components, labels, margins)
-    if np.array_equal(guessed, labels):
-        return _machine(config, x, labels)
-    options = {"gamma": total_variance_gamma(x[labels >= 0]), **config["svm"], "neighbours": 0}
-    return _machine({"svm": options}, x, guessed)
+    return _machine(config, x, labels, mixture.with_guesses(training.components, labels, margins))
 
 
 def cross_validated(

@@ -89,7 +89,7 @@ def _find_layout(rows: _Rows, options: Options) -> _Layout:
 def _body(cells: pd.DataFrame, layout: _Layout, index_name: str) -> pd.DataFrame:
     """The rows of pulses, under their headers."""
     filled = np.any([(column != "").to_numpy(bool) for _, column in cells.items()], axis=0)
-    cells = cells.iloc[: len(filled) - int(filled[::-1].argmax()) if filled.any() else 0]
+    cells = cells.iloc[: len(np.trim_zeros(filled, "b"))]
     # A spreadsheet's closing sums would pass for one more pulse.
     is_total = cells.tail(2).map(lambda cell: bool(re.fullmatch(_TOTAL, cell.strip()))).any(axis=1)
     if is_total.tolist() == [False, True]:
