@@ -109,7 +109,8 @@ def _readable(record: Record) -> dict[str, str]:
             cells[name.replace("_", " ")] = f"{record[name]:.12g} {unit}".replace(
                 "us", "µs"
             ).strip()
-    is_triple = "mode" in record and not record["mode"]  # Its three kinds have columns.
+    is_named_by_kinds = "label" in record and "calibrated" not in record
+    is_triple = is_named_by_kinds and not record["mode"]  # Its three kinds have columns.
     cells["answer"] = _answer(record) if "label" in record and not is_triple else ""
     cells |= {name.upper(): _parameter(record.get(name)) for name in ("pri", "rf", "pw")}
     if record.get("missing_ratio") is not None:
@@ -117,7 +118,7 @@ def _readable(record: Record) -> dict[str, str]:
     cells["unexplained"] = str(record.get("unexplained") or "")
     cells["AOA"] = f"{record['aoa']:.1f}°" if "aoa" in record else ""
     cells["amplitude"] = f"{record['amplitude']:.4g}" if "amplitude" in record else ""
-    cells["mode"] = "" if "label" in record else record.get("mode") or ""
+    cells["mode"] = "" if is_named_by_kinds else record.get("mode") or ""
     return cells | {
         "rows left out": str(record.get("left_out", "")),
         "note": record.get("note", ""),

@@ -20,7 +20,7 @@ from trisl_jax.pdw.deinterleaving.claims import NOBODY
 from trisl_jax.pdw.deinterleaving.windows import renumbered, sort_pulses
 from trisl_jax.pdw.io.unmeasured import mend
 from trisl_jax.pdw.models.trains import ModeTable
-from trisl_jax.pdw.records import PulseTrain, TrainRecord
+from trisl_jax.pdw.records import UNITS, PulseTrain, TrainRecord
 from trisl_jax.track import Model
 
 _KEPT_SAMPLES = 2**25
@@ -119,14 +119,16 @@ def _train(records: Sequence[PulseRecord]) -> tuple[PulseTrain, float]:
     train = PulseTrain(
         np.column_stack([pri_us, rf_mhz + raised, pw_us]),
         start_time=times_us[0],
+        units=(UNITS[0], None, UNITS[2]),  # What receivers do to an RF in MHz is not done to this.
         amplitude=_column(records, "snr_db"),
     )
     return mend(train, np.arange(len(records)) < len(records) - 1)._replace(left_out=0), raised
 
 
 def _lowered(record: Any, mhz: float) -> None:
-    for part in record.get("segments", [record]):
-        for name, value in (rf := part["rf"] or {}).items():
+    for rf in filter(None, (part["rf"] for part in record.get("segments", [record]))):
+        rf["unit"] = UNITS[1]
+        for name, value in rf.items():
             if name in ("mean", "levels", "range") and value is not None and mhz:
                 rf[name] = np.round(np.subtract(value, mhz), 6).tolist()
 

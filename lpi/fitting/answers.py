@@ -7,6 +7,7 @@ from lpi.fitting.choice import Choice, choose
 from lpi.fitting.fits import Fit, fit_classes
 from lpi.fitting.measurements import measure
 from lpi.fitting.preparation import Prepared, prepare
+from lpi.fitting.real_samples import is_misread
 from lpi.records import Measurements, Pulse
 
 
@@ -34,10 +35,7 @@ def examine(
     }
     doubt = max(1 - sum(proposals.values()), 0)
     fits = fit_classes(prepared.x, wanted, doubt=doubt) if prepared.x.any() else []
-    return Examined(
-        pulse,
-        prepared,
-        fits,
-        choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x)),
-        doubt,
-    )
+    choice = choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x))
+    if choice.known and is_misread(pulse.iq, prepared.cut, choice.fit):
+        choice = choice.as_unknown()
+    return Examined(pulse, prepared, fits, choice, doubt)

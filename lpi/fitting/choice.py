@@ -74,6 +74,10 @@ class Choice(NamedTuple):
     fit: Fit | None
     """Of the likeliest class."""
 
+    def as_unknown(self) -> "Choice":
+        halved = {label: chance / 2 for label, chance in self.chances.items()}
+        return self._replace(chances=halved, known=False)
+
 
 def _by_class(labels: Sequence[str], fits: Sequence[Fit]) -> Float[np.ndarray, " labels"]:
     """The score of each class's best fit. A twin is all but the same signal."""

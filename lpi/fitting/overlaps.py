@@ -221,11 +221,6 @@ def _is_flawed(own: Examined) -> bool:
     return own.choice.fit is None or own.choice.fit.residual.misfit > _MOST_MISFIT
 
 
-def _unknown(own: Examined) -> Examined:
-    chances = {label: chance / 2 for label, chance in own.choice.chances.items()}
-    return own._replace(choice=own.choice._replace(chances=chances, known=False))
-
-
 def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> list[Examined]:
     """The two pulses of a record, the stronger first, if two explain it far better than one."""
     if not first.fits or first.pulse.whole or first.doubt > STRANGE or not (seeds := _seeds(first)):
@@ -246,7 +241,7 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
         return [first]
     pulses, fits, _ = min(pairs, key=lambda pair: pair.length(samples))
     if not _are_apart(pulses):
-        return [_unknown(first)] if _is_flawed(first) else [first]
+        return [first._replace(choice=first.choice.as_unknown())] if _is_flawed(first) else [first]
     levels = [
         fit.residual.signal / spectra.energy(own.prepared.x)
         for fit, own in zip(fits, pulses, strict=True)

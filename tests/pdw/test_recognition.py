@@ -170,3 +170,10 @@ def test_a_timeline_becomes_a_frame_with_a_row_for_each_segment():
     assert frame["pri_label"].tolist() == ["constant", "jitter"]
     assert frame["pulses"].tolist() == [1200, 1200]
     assert not [name for name in frame if name.startswith("pw") or name == "segments"]
+
+
+def test_a_classifier_also_names_the_mode_in_a_users_table():
+    kinds = ("stagger", "hopping", "constant")
+    (record,) = pdw.predict(emitter(kinds), "modes", modes={"mine": kinds})
+    assert (record["label"], record["mode"]) == ("unknown", "mine")
+    assert "mode" not in pdw.predict(emitter(kinds), "modes")[0]

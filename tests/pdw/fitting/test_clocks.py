@@ -46,12 +46,13 @@ def test_the_gap_of_a_regular_scan_is_no_level(predict, received):
     assert (pri["levels"], pri["period"]) == (pytest.approx([24, 30, 36, 48]), 4)
 
 
-@pytest.mark.parametrize("law", ["poisson", "dead time", "lognormal"])
+@pytest.mark.parametrize("law", ["poisson", "dead time", "long dead time", "lognormal"])
 def test_arrivals_with_no_clock_are_unknown(predict, received, law):
     rng = np.random.default_rng(0)
     intervals = {
         "poisson": rng.exponential(100, 1000),
         "dead time": 30 + rng.exponential(100, 1000),
+        "long dead time": 200 + rng.exponential(100, 1000),
         "lognormal": rng.lognormal(5, 0.7, 1000),
     }[law]
     record = predict(received(intervals))
@@ -106,3 +107,8 @@ def test_emitters_that_beat_are_not_one_loose_cycle(predict, received, seed):
     assert "several emitters" in predict(table.sort_values("toa_us"), columns={"emitter": ""}).get(
         "note", ""
     )
+
+
+def test_two_pris_in_turn_that_a_quantiser_could_make_leave_a_doubt(predict, received):
+    assert predict(received([500, 505]))["pri"]["confidence"] < 0.8
+    assert predict(received(501.3, tick=5))["pri"]["confidence"] > 0.9

@@ -94,3 +94,29 @@ def test_evenly_spaced_channels_that_are_finely_measured_are_no_quantiser(predic
     table = received(500, sent=1000)
     rf = predict(table.assign(rf_mhz=rng.normal(rng.choice(levels, len(table)), 0.003)))["rf"]
     assert (rf["label"], rf.get("levels")) == ("hopping", pytest.approx(levels, abs=0.01))
+
+
+@pytest.mark.parametrize(
+    ("tuned", "label"), [(20, "unknown"), (140, "unknown"), (3000, "constant")]
+)
+def test_a_receivers_error_on_an_rf_offset_is_no_jitter(predict, received, tuned, label):
+    record = predict(received(100, np.random.default_rng(0).normal(tuned, 0.6, 1000)))
+    assert (record["rf"]["label"], record["rf"]["mean"]) == (label, pytest.approx(tuned, abs=0.1))
+    assert ("tuned frequency" in record.get("note", "")) == (label == "unknown")
+
+
+def test_a_level_that_a_short_train_hops_to_seldom_is_still_a_level(predict, received):
+    levels = [9000, 9050, 9100, 9150, 9200]
+    rf = np.random.default_rng(0).permutation(np.repeat(levels, [18, 17, 4, 16, 19]))
+    assert predict(received(100, rf, sent=74, error=0.002))["rf"]["levels"] == pytest.approx(
+        levels, abs=2
+    )
+
+
+@pytest.mark.parametrize(("sent", "is_sure"), [(50, False), (500, True)])
+@pytest.mark.parametrize("kind", ["dwell_switch", "jitter"])
+def test_a_glimpse_of_a_pattern_is_not_sure(predict, received, kind, sent, is_sure):
+    jittered = np.random.default_rng(0).uniform(9000, 9400, sent)
+    held = np.repeat([9000, 9300, 9100, 9400, 9200, 9500], 10)
+    rf = predict(received(100, jittered if kind == "jitter" else held, sent=sent))["rf"]
+    assert (rf["label"], rf["confidence"] > 0.9) == (kind, is_sure)

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 from trisl_jax.models.decisions import decision
 from trisl_jax.pdw.fitting.changes import changed_parameters
+from trisl_jax.pdw.fitting.choice import Parameter
 from trisl_jax.pdw.fitting.description import Description, describe
 from trisl_jax.pdw.fitting.pri import is_close
 from trisl_jax.pdw.fitting.pulses import Proposal, Pulses, pulses_of
@@ -25,7 +26,13 @@ _NO_CLOCK = "The arrival times lie on no clock."
 _CLUTTER = "Too many false pulses look like the emitter's own to find its clock."
 _NO_KIND = "No kind fits {}."
 _UNMEASURED = "{} is measured too seldom to tell."
+_OFFSET = (
+    "RF is so low that it may be an offset or an IF, and then its scatter may be the receiver's. "
+    "Add the tuned frequency to it."
+)
 
+_RF_ERROR_MHZ = 1.0
+"""A receiver's RF may have this deviation, which passes for jitter only below 500 MHz."""
 _FEW_STRAYS = 0.25
 """Up to this share of the pulses may be another emitter's, and the largest is still described."""
 _MOST_STRAYS = 0.6
@@ -101,11 +108,17 @@ def _bearing_and_power(train: PulseTrain, is_own: np.ndarray) -> dict[str, float
     return found
 
 
-def _remark(name: str, description: Description) -> str:
+def _may_be_offset(rf: Parameter) -> bool:
+    return rf.fit.kind == "jitter" and rf.fit.deviation * rf.scale < _RF_ERROR_MHZ
+
+
+def _remark(name: str, description: Description, unit: str | None) -> str:
     """Why a parameter has no kind; "" if it has one."""
     if name not in description.parameters:
         return _NO_CLOCK if name == "pri" else _UNMEASURED.format(name.upper())
     objection = description.parameters[name].fit.objection
+    if name == "rf" and unit and not objection and _may_be_offset(description.parameters[name]):
+        return _OFFSET
     return {"": "", NO_CLOCK: _NO_CLOCK, CLUTTER: _CLUTTER}.get(
         objection, _NO_KIND.format(name.upper())
     )
@@ -137,10 +150,10 @@ def answer(
     )
     for number in np.flatnonzero(present):
         name, numbers = PARAMETERS[number], {"mean": None}
-        notes.append(refusals.get(name) or _remark(name, description))
-        if not notes[-1]:
-            parameter = description.parameters[name]
-            chances[number], known[number], numbers = parameter.chances, True, parameter.numbers()
+        notes.append(refusals.get(name) or _remark(name, description, train.units[number]))
+        if notes[-1] in ("", _OFFSET):  # An offset's numbers hold, whatever its kind.
+            parameter, known[number] = description.parameters[name], not notes[-1]
+            chances[number], numbers = parameter.chances, parameter.numbers()
         record[name] = decision(KINDS, chances[number], known[number])
         record[name] |= {"unit": train.units[number], "mean": None}
         record[name] |= {key: _figure(value) for key, value in numbers.items()}

@@ -12,7 +12,7 @@ _MOST_SHAPE = 2.0
 """Of the gamma law. Poisson arrivals have 1, and a much narrower law is a jittered clock."""
 _NARROWEST = 0.5
 """The least deviation of a lognormal law's logarithm, for the same reason."""
-_LONGEST_DEAD_TIME = 0.45
+_LONGEST_DEAD_TIME = 0.8
 """Of the mean interval. With more, the intervals are mostly a clock's."""
 
 

@@ -22,6 +22,13 @@ _RIVAL = 1.0
 """In nats, how far a kind lies behind one that gives the very same values."""
 _MOST_MISFIT = 0.15
 """The share of a parameter that its kind may leave unexplained."""
+_GLIMPSED = 0.8
+"""The weight of the evidence, beside even chances, if a train shows too little of its pattern."""
+_FEWEST_JITTERED = 96
+"""In fewer values, close levels leave no valleys between them, so hopping looks like jitter."""
+_VALUES_A_LEVEL = 8
+_HIDDEN_LEVEL = 0.25
+"""Misfits that number this share of a level's values may be another level."""
 _SCALED = ("mean", "levels", "range", "jitter_width")
 
 
@@ -47,6 +54,17 @@ def checked(fit: Fit) -> Fit:
     return fit._replace(objection=STRUCTURE) if is_poor and not fit.objection else fit
 
 
+def _is_glimpsed(fit: Fit) -> bool:
+    """Whether more pulses might well show other levels, or another kind."""
+    count, levels = len(fit.misfit), len(fit.numbers.get("levels", ()))
+    if fit.kind == "jitter":
+        return count < _FEWEST_JITTERED
+    if fit.kind == "hopping" and count < _FEWEST_JITTERED * 2:
+        return fit.misfit.sum() > _HIDDEN_LEVEL * count / levels or count < _VALUES_A_LEVEL * levels
+    cycle = fit.numbers.get("period") or levels * (fit.numbers.get("dwell") or 0)
+    return count < max(2 * cycle, _VALUES_A_LEVEL * levels)
+
+
 def choose(fits: Sequence[Fit], prior: Values) -> tuple[int, Values]:
     """Which fit is likeliest once the proposal is counted, and the chance of each kind."""
     kinds = np.array([KINDS.index(fit.kind) for fit in fits])
@@ -63,4 +81,7 @@ def choose(fits: Sequence[Fit], prior: Values) -> tuple[int, Values]:
     scores = by_kind + log_prior
     if fits[best].rival:
         scores[KINDS.index(fits[best].rival)] = scores.max() - _RIVAL
-    return best, np.exp(scores - scipy.special.logsumexp(scores, axis=-1))
+    chances = np.exp(scores - scipy.special.logsumexp(scores, axis=-1))
+    if _is_glimpsed(fits[best]):
+        chances = _GLIMPSED * chances + (1 - _GLIMPSED) / len(KINDS)
+    return best, chances

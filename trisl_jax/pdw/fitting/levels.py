@@ -20,6 +20,8 @@ _VALLEY = 8.0
 """The log-likelihood ratio from which a dip in density is no accident."""
 _RARE = 0.12
 """A cluster with under this share of the typical count is strays."""
+_FEWEST = 3
+"""So is one of fewer values than this."""
 _TOUCHING = 1.5
 """A cluster this much wider and fuller than the others is several levels that touch."""
 _APART = 4.3
@@ -133,9 +135,17 @@ def settle(x: Values, values: Values, receiver: Receiver) -> Levels:
         noise = fit_noise(residual, values[level] ** 2, receiver.floor)
         near = residual**2 <= INLIER**2 * noise.variance(values[level] ** 2)
         counts, sums = (np.bincount(level, w, len(values)) for w in (near, near * x))
-        kept = counts >= min(max(_RARE * median(counts[level]), 3), counts.max())
+        kept = counts >= min(max(_RARE * median(counts[level]), _FEWEST), counts.max())
         values, counts, _ = joined(Levels(sums[kept] / counts[kept], counts[kept], noise), receiver)
     return Levels(values, counts, noise)
+
+
+def _with_rare(x: Values, levels: Levels, receiver: Receiver) -> Levels:
+    """In a short train, a level that came only a few times has no valley to set it apart."""
+    closest = levels.values[nearest(levels.values, x)]
+    left = x[(x - closest) ** 2 > INLIER**2 * levels.noise.variance(closest**2)]
+    rare, _ = peaks(left, levels.noise, receiver, max(_FEWEST, _RARE * median(levels.counts)))
+    return settle(x, np.sort(np.append(levels.values, rare)), receiver) if len(rare) else levels
 
 
 def find_levels(x: Values, receiver: Receiver) -> Levels | None:
@@ -143,7 +153,7 @@ def find_levels(x: Values, receiver: Receiver) -> Levels | None:
     groups = clusters(x, receiver)
     if len(groups) < 2:
         return None
-    levels = settle(x, _part_touching(groups, receiver), receiver)
+    levels = _with_rare(x, settle(x, _part_touching(groups, receiver), receiver), receiver)
     return levels if len(levels.values) <= MAX_LEVELS and levels.are_resolved() else None
 
 

@@ -27,6 +27,7 @@ from trisl_jax.pdw.fitting.values import (
 
 _TIGHT = 0.025
 """A clock with smaller relative errors than this, and few misfits, needs no rival."""
+_ALTERNATING = 0.98
 _SOME_LOSS = 0.02
 """Below this share of long intervals, there is no other way to read them."""
 
@@ -98,12 +99,23 @@ def _every_kind(times: Values, receiver: Receiver, proposed: str) -> list[Timing
     return timings
 
 
+def _with_flicker_doubted(timing: Timing, receiver: Receiver) -> Timing:
+    """Two values in turn are a PRI half way between a quantiser's steps, or as well a stagger."""
+    if timing.fit.kind != "constant" or receiver.step <= 3 * receiver.finest:
+        return timing
+    singles = timing.links.pri_series(1)
+    changes = np.abs(np.diff(singles.x))[np.diff(singles.place) < 1.5] / receiver.step
+    alternates = np.sum(np.round(changes) == 1) > _ALTERNATING * len(changes)
+    return timing._replace(fit=timing.fit._replace(rival="stagger")) if alternates else timing
+
+
 def fit_clocks(times: Values, receiver: Receiver, proposed: str) -> list[Timing]:
     """The clocks that can be fitted to an emitter's arrival times, given the kind proposed."""
     timings = _every_kind(times, receiver, proposed)
     if not timings or not receiver.step:
         return timings
     rounded = likeliest(timings).fit
+    timings = [_with_flicker_doubted(timing, receiver) for timing in timings]
     may_hide_levels = (
         rounded.kind in ("constant", "jitter") and rounded.deviation > receiver.step / 2
     )

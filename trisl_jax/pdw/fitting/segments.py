@@ -1,7 +1,7 @@
 """Splitting a train that changes into segments of one mode each."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS
 
 _LONGEST_PART = 4096
 """A longer part of a train of several modes is cut before it is fitted, and joined afterwards."""
+
+_AMPLE = 1024
+"""The pulses from which a segment's own description needs no second opinion."""
 
 
 class _Segment(NamedTuple):
@@ -81,6 +84,13 @@ def _is_fragment(segment: _Segment) -> bool:
     return is_partial or segment.stop - segment.start < 2 * SLIVER or not _is_sound(segment)
 
 
+def _are_unmistakable(a: _Segment, b: _Segment, names: Collection[str]) -> bool:
+    """Whether two long segments differ in a pattern that one of them shows whole."""
+    fits = [own.description.parameters[name].fit for own in (a, b) for name in names]
+    is_whole = any(fit.order or fit.kind in ("jitter", "hopping") for fit in fits)
+    return is_whole and all(_is_sound(own) and own.stop - own.start >= _AMPLE for own in (a, b))
+
+
 def _joined(
     segments: list[_Segment], join: Callable[[_Segment, _Segment], _Segment | None]
 ) -> list[_Segment]:
@@ -117,9 +127,11 @@ def mode_edges(pulses: Pulses) -> list[int]:
         return [0, len(pulses.times)]
 
     def join(a: _Segment, b: _Segment) -> _Segment | None:
-        if not differences(a.description, b.description):
+        if not (names := differences(a.description, b.description)):
             return max(a, b, key=lambda s: s.stop - s.start)._replace(start=a.start, stop=b.stop)
         if not (_is_fragment(a) or _is_fragment(b)) or b.stop - a.start > 4 * _LONGEST_PART:
+            return None
+        if _are_unmistakable(a, b, names):
             return None
         union = _segment(pulses, a.start, b.stop)
         return union if _is_sound(union) else None

@@ -148,10 +148,10 @@ class TrainClassifier(TrainRecogniser):
                     f"{how}, and this {name.upper()} {remedy}"
                 )
 
-    def _answers(self, trains: Sequence[PulseTrain], **options: bool) -> _Answers:
+    def _answers(self, trains: Sequence[PulseTrain], modes: ModeTable, **options: bool) -> _Answers:
         gate = self.gate or Modulations.shipped()
         proposals = gate.propose(trains)
-        fitted = gate.answers(trains, proposals, {}, **options)
+        fitted = gate.answers(trains, proposals, modes, **options)
         measured = [own.record for own in fitted]
         if not self.profiles:
             return _Answers(self.run(trains).decisions(), [""] * len(trains), measured)
@@ -167,13 +167,14 @@ class TrainClassifier(TrainRecogniser):
     def recognise(self, examples: Sequence[PulseTrain]) -> Decisions:
         if not (self.profiles and self.profiles.values):
             return super().recognise(examples)
-        return self._answers(self.checked(examples)).decisions
+        return self._answers(self.checked(examples), {}).decisions
 
     def records(self, trains: Sequence[PulseTrain], modes: ModeTable, **options: bool) -> list[Any]:
-        (decisions, reasons, measured), records = self._answers(trains, **options), []
+        (decisions, reasons, measured), records = self._answers(trains, modes, **options), []
+        left_out = ("note",) if modes else ("note", "mode")
         for chances, familiarity, reason, own in zip(*decisions, reasons, measured, strict=True):
             record = {**decision(self.classes, chances, familiarity), "calibrated": self.calibrated}
-            record |= {name: value for name, value in own.items() if name not in ("mode", "note")}
+            record |= {name: value for name, value in own.items() if name not in left_out}
             remark = own.get("note", "")
             note = remark if remark == TOO_SHORT else f"{reason} {remark}".strip()
             records.append(record | ({"note": note} if note else {}))

@@ -99,6 +99,9 @@ class Modulations(TrainRecogniser):
         chances, known = np.stack([own.chances for own in answers]), [own.known for own in answers]
         return Decisions(chances, as_ruled(chances.max(axis=-1).prod(axis=-1), np.all(known, 1)))
 
+    def usual_modes(self) -> ModeTable:
+        return self.config["data"]["modes"]
+
     def records(self, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Any]:
         return [own.record for own in self.answers(trains, modes=modes)]
 

@@ -105,6 +105,10 @@ class TrainRecogniser(NetworkRecogniser):
     def conclude(self, pooled: Sequence[Pooled], counts: Counts) -> Outputs:
         raise NotImplementedError
 
+    def usual_modes(self) -> ModeTable:
+        """The table that gives a record its `mode`, unless the user has one."""
+        return {}
+
     def records(self, trains: Sequence[PulseTrain], modes: ModeTable) -> list[Any]:
         """The answer for each whole train."""
         raise NotImplementedError
@@ -191,7 +195,9 @@ class TrainRecogniser(NetworkRecogniser):
         **options: Any,
     ) -> list[TrainRecord]:
         examples = self.checked(examples)
-        kind_table(modes := modes or self.config["data"]["modes"])
+        modes = modes or self.usual_modes()
+        if modes:
+            kind_table(modes)
         if timeline:
             answers = [{"segments": self.timeline(train, modes)} for train in examples]
         else:

@@ -84,7 +84,7 @@ def of_fits(
         for name, chances in zip(PARAMETERS, kinds[row], strict=True):
             if not (found := record[name]) or not found["mean"]:
                 continue
-            fitted = KINDS.index(found["label"])
+            fitted = KINDS.index(found["closest"])
             chances *= _OVERRULED
             chances[fitted] = found["confidence"]
             reach, noise = _jitter_and_noise(name, found)
