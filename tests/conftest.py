@@ -3,6 +3,7 @@ import os
 import jax
 import pytest
 from hypothesis import settings
+from jax.experimental.compilation_cache import compilation_cache
 
 from trisl_jax.launch.main import run
 
@@ -10,6 +11,8 @@ jax.config.update("jax_num_cpu_devices", 4)
 
 # The workers inherit this. Their BLAS threads would spin on one another's cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Most programs here run a few times, and take far longer to compile. XLA still fuses them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -17,16 +20,13 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    """Keeps the command line's compilation cache out of the user's own."""
+    """One compilation cache for all the workers of a run, and not the user's own."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-
-
-@pytest.fixture
-def quick_compilation():
-    """For large programs that run only a few times."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    compilation_cache.reset_cache()  # Collecting the tests may have compiled, and so settled it.
+    compilation_cache.set_cache_dir(str(shared / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
 
 
 @pytest.fixture

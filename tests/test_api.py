@@ -22,7 +22,7 @@ WITH_EXAMPLES = [
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
-def test_the_examples_run(name, tmp_path, monkeypatch, quick_compilation):
+def test_the_examples_run(name, tmp_path, monkeypatch):
     runner = doctest.DebugRunner()
     for test in doctest.DocTestFinder().find(importlib.import_module(name)):
         (folder := tmp_path / test.name).mkdir()

@@ -10,7 +10,6 @@ import speed
 from duel import duel
 
 
-@pytest.mark.usefixtures("quick_compilation")
 def test_our_side_of_each_gpu_duel_runs_and_passes_its_check(monkeypatch):
     monkeypatch.setattr(speed, "SHAPES", [(2, 600)])
     small = {"STEP_BATCH": 12, "STEP_PULSES": 64, "SWEPT_PER_CLASS": 1, "SNRS_DB": (10,)}

@@ -136,9 +136,7 @@ def test_an_interrupted_run_resumes(stored):
     assert after[-1]["step"] == 150
 
 
-def test_a_run_with_a_users_own_loss_resumes_to_the_same_losses(
-    stored, tmp_path, quick_compilation
-):
+def test_a_run_with_a_users_own_loss_resumes_to_the_same_losses(stored, tmp_path):
     folder = shutil.copytree(stored / "pdw_momentum", tmp_path / "run")
     before = read_metrics(folder)
     pdw.train(configs.load("pdw", str(stored / "mine.py"), {"batch_norm": "all_views"}), folder)

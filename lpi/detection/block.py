@@ -61,8 +61,10 @@ class Found(NamedTuple):
 
 def _scores(floor: Floor) -> Float[np.ndarray, " frames"]:
     """Positive where a frame holds a ridge, or more energy across the band than noise has."""
-    padded = np.pad(floor.whitened, ((_RIDGE_FRAMES // 2,) * 2, (0, 0)))
-    held = np.lib.stride_tricks.sliding_window_view(padded, _RIDGE_FRAMES, axis=0).sum(axis=-1)
+    held = floor.whitened.copy()
+    for lag in range(1, _RIDGE_FRAMES // 2 + 1):
+        held[lag:] += floor.whitened[:-lag]
+        held[:-lag] += floor.whitened[lag:]
     ridge = np.sqrt(held.max(axis=1) / _RIDGE_FRAMES) - _RIDGE_AMPLITUDE
     return np.maximum(ridge, _EXCESS_WEIGHT * (floor.excess - _EXCESS_DEVIATIONS))
 
@@ -126,15 +128,19 @@ def _signals(x: Samples, span: Span, floor: Floor) -> Iterator[_Signal]:
 
 def _in_shadow(floor: Floor, signals: Sequence[_Signal]) -> Floor:
     """The spectrogram with the known signals and their sidelobes counted as noise."""
-    lifted, in_stopband = np.ones_like(floor.whitened), _filled(floor.colour) / floor.colour
+    lifted, in_stopband = (
+        np.zeros(floor.whitened.shape, np.float32),
+        _filled(floor.colour) / floor.colour,
+    )
+    is_shaded = np.zeros(len(lifted), bool)
     for box, _, shadow in signals:
         frames = slice(max((box.start - 3 * FRAME) // HOP, 0), (box.stop + 2 * FRAME) // HOP)
+        is_shaded[frames] = True
         if shadow is None:
             lifted[frames] += _HIDDEN
         else:
             lifted[frames] += scipy.ndimage.maximum_filter1d(shadow, 3, mode="wrap")[::2]
-    is_shaded, whitened = lifted.max(axis=1) > 1, floor.whitened.copy()
-    lifted = lifted[is_shaded]
+    whitened, lifted = floor.whitened.copy(), 1 + lifted[is_shaded]
     whitened[is_shaded] /= np.where(lifted > 1, lifted * in_stopband, 1)
     return floor._replace(whitened=whitened, excess=np.where(is_shaded, 0, floor.excess))
 

@@ -98,7 +98,7 @@ def _peaks(x: Samples, colour: np.ndarray, level: np.ndarray) -> Float[np.ndarra
 
 def measure_floor(x: Samples) -> Floor:
     """Estimates the noise from the recording itself, pulses and all. Its peak must be near 1."""
-    power = spectrogram(np.pad(x, (0, max(FRAME - len(x), 0))))
+    power = spectrogram(x if len(x) >= FRAME else np.pad(x, (0, FRAME - len(x))))
     power += _LEAST_NOISE
     usual = _mean_from_quantile(power[:: len(power) // 4096 + 1], 0.3)
     if len(x) >= 4 * _STEADY_SAMPLES:

@@ -49,7 +49,8 @@ def find_pulses(
 
 def _searched(recording: Recording, first: int, iq: np.ndarray) -> Searched:
     peak = _peak(iq)  # Powers of raw counts, or of volts, can leave the range of float32.
-    found = block.detect(analytic(iq / peak)) if iq.any() else block.Found(iq, [], [], np.ones(1))
+    x = (iq.view(np.float32) / peak).view(iq.dtype)  # A complex division is far slower.
+    found = block.detect(analytic(x)) if x.any() else block.Found(iq, [], [], np.ones(1))
     return Searched(recording, first, found, float(peak), np.isrealobj(iq))
 
 

@@ -300,4 +300,4 @@ def take_out(x: Samples) -> Steady:
             is_offset = abs(found[0].centre) * FRAME < 0.5 and found[0].duration == len(x)
             is_spur = found[0].power < _WEAKEST_CARRIER * np.mean(_around(lasting, 0.5, 128))
             tones += [] if is_offset or is_spur else [found[0]]
-    return Steady(x.astype(np.complex64), tones, bands)
+    return Steady(x.astype(np.complex64, copy=False), tones, bands)

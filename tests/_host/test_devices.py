@@ -38,7 +38,8 @@ def scratch_bytes(fn, *shape):
     return program.compile().memory_analysis().temp_size_in_bytes
 
 
-def test_the_path_gives_the_same_answers_in_bounded_memory(as_accelerator, quick_compilation):
+@pytest.mark.thorough
+def test_the_path_gives_the_same_answers_in_bounded_memory(as_accelerator):
     x = np.random.default_rng(0).normal(size=(3, 400, 2)) @ [1, 1j]
     few = {"data.classes": "CW,LFM", "data.labelled": 4, "data.unlabelled": 0}
     svm = lpi.train(configs.load("lpi", "paper", few | {"sweep.per_class": 3, "sweep.snr_db": 0}))

@@ -40,7 +40,7 @@ def launch(*arguments, devices=2):
 
 
 @pytest.fixture
-def pair(tmp_path, monkeypatch, quick_compilation):
+def pair(tmp_path, monkeypatch):
     """Starts a command on two hosts. Each has its own workdir, as without a shared disk."""
     monkeypatch.chdir(tmp_path)
     started = []
@@ -75,6 +75,7 @@ def kill_after(processes, step):
     assert len(losses("two")) < SMALL["steps"]
 
 
+@pytest.mark.thorough
 def test_two_hosts_match_one_through_a_kill_and_a_resume(pair):
     alone = pdw.sweep_recipe(configs.load("pdw", "paper", SMALL), "one")
     kill_after(pair("sweep", *FLAGS), 7)
@@ -87,6 +88,7 @@ def test_two_hosts_match_one_through_a_kill_and_a_resume(pair):
     np.testing.assert_allclose(table["accuracy"], [c.right.mean() for c in alone.cells], atol=0.05)
 
 
+@pytest.mark.thorough
 def test_files_shared_by_two_hosts_and_four_devices_resume_on_one(pair):
     config = configs.load("pdw", "paper", SMALL | {"simulate.labelled": 3})
     for number, train in enumerate(pdw.simulate(config)):

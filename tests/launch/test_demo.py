@@ -13,7 +13,7 @@ TINY_LPI |= {"data.snr_db": (2.0,), "sweep.snr_db": (2.0,)}
 
 
 @pytest.mark.slow
-def test_the_demo_leaves_its_report_and_models_that_work(trisl, monkeypatch, quick_compilation):
+def test_the_demo_leaves_its_report_and_models_that_work(trisl, monkeypatch):
     monkeypatch.setattr(demo, "_PDW", demo._PDW | TINY_PDW)
     monkeypatch.setattr(demo, "_LPI", demo._LPI | TINY_LPI)
     monkeypatch.setattr(demo, "MOST_EXAMPLES", 2)

@@ -52,7 +52,7 @@ PULSES = {"data.classes": ("CW", "LFM"), "data.labelled": 8, "data.snr_db": 10}
 
 
 @pytest.fixture(autouse=True)
-def _encoders(tmp_path, monkeypatch, quick_compilation):
+def _encoders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(ENCODERS)
 
@@ -66,6 +66,7 @@ def _encoders(tmp_path, monkeypatch, quick_compilation):
         ("lpi", "--config.features=iq", "Plain", PULSES),
     ],
 )
+@pytest.mark.thorough
 def test_a_users_encoder_learns_and_is_named_again_to_load(
     trisl, track, recipe, encoder, overrides
 ):

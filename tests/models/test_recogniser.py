@@ -47,7 +47,8 @@ def test_under_jit_and_vmap_a_model_gives_what_the_host_gives_for_ragged_example
 
 
 @pytest.mark.parametrize("name", ["lpi default", "lpi paper", "modulations"])
-def test_the_gradient_is_finite_and_predicts_the_effect_of_a_small_step(name, quick_compilation):
+@pytest.mark.thorough
+def test_the_gradient_is_finite_and_predicts_the_effect_of_a_small_step(name):
     model, examples = (make() for make in MODELS[name])
     x = jnp.asarray(examples[1][0])
     if name == "modulations":  # An absent parameter and an exactly constant one have no spread.

@@ -12,22 +12,14 @@ from trisl_jax.training.journal import read_metrics
 from trisl_jax.training.method import build_method
 from trisl_jax.training.step import MEMORY, Trainer, initial_state, make_step
 
+pytestmark = pytest.mark.thorough
+
 SIZES = {"steps": 2, "batch.labelled": 4, "batch.unlabelled": 4}
 X = np.random.default_rng(0).normal(size=(2, 4, 32, 3)).astype(np.float32)
 BATCH = {
     "labelled": {"x": X[0], "label": np.arange(4) % 2},
     "unlabelled": {"x": X[1], "label": np.full(4, -1)},
 }
-
-
-@pytest.fixture(autouse=True)
-def _quick_compilation(monkeypatch):
-    pmap, options = jax.pmap, {"xla_backend_optimization_level": 0}
-    monkeypatch.setattr(
-        jax,
-        "pmap",
-        lambda *given, **named: jax.jit(pmap(*given, **named), compiler_options=options),
-    )
 
 
 def job(table, name, overrides, column=0):

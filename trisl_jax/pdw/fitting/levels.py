@@ -144,7 +144,8 @@ def _with_rare(x: Values, levels: Levels, receiver: Receiver) -> Levels:
     """In a short train, a level that came only a few times has no valley to set it apart."""
     closest = levels.values[nearest(levels.values, x)]
     left = x[(x - closest) ** 2 > INLIER**2 * levels.noise.variance(closest**2)]
-    rare, _ = peaks(left, levels.noise, receiver, max(_FEWEST, _RARE * median(levels.counts)))
+    doubled = Noise(*(4 * variance for variance in levels.noise))  # Few values have no sharp peak.
+    rare, _ = peaks(left, doubled, receiver, max(_FEWEST, _RARE * median(levels.counts)))
     return settle(x, np.sort(np.append(levels.values, rare)), receiver) if len(rare) else levels
 
 
