@@ -128,11 +128,8 @@ def _signals(x: Samples, span: Span, floor: Floor) -> Iterator[_Signal]:
 
 def _in_shadow(floor: Floor, signals: Sequence[_Signal]) -> Floor:
     """The spectrogram with the known signals and their sidelobes counted as noise."""
-    lifted, in_stopband = (
-        np.zeros(floor.whitened.shape, np.float32),
-        _filled(floor.colour) / floor.colour,
-    )
-    is_shaded = np.zeros(len(lifted), bool)
+    lifted = np.zeros(floor.whitened.shape, np.float32)
+    is_shaded, in_stopband = np.zeros(len(lifted), bool), _filled(floor.colour) / floor.colour
     for box, _, shadow in signals:
         frames = slice(max((box.start - 3 * FRAME) // HOP, 0), (box.stop + 2 * FRAME) // HOP)
         is_shaded[frames] = True
