@@ -61,7 +61,7 @@ def paper_small(workdir: Path) -> None:
 
 
 def default(workdir: Path) -> None:
-    """Varied modes, three seeds. Seed 0 is the shipped `modes`."""
+    """Varied modes, three seeds."""
     models = [
         pdw.train(configs.load("pdw", "default", {"seed": s}), workdir / str(s)) for s in SEEDS
     ]

@@ -1,8 +1,9 @@
-"""TriSCL with views that really drop and insert pulses. It builds the shipped `modes` model.
+"""TriSCL with views that really drop and insert pulses.
 
     trisl pdw train --workdir=runs/modes
 
-A few minutes on two cores. Its figures are in docs/results.md.
+About two minutes on two cores. Its figures are in docs/results.md. With 1,000 steps, it builds the
+shipped `modes` model.
 """
 
 from ml_collections import ConfigDict
@@ -18,8 +19,8 @@ def get_config() -> ConfigDict:
     config = paper.get_config()
     del config.masks, config.batch_norm
     config.recipe = "default"
-    config.steps = 1000
-    config.checkpoint_every = 250
+    config.steps = 300
+    config.checkpoint_every = 100
     config.data.fixed = False
     config.crop = 768  # Enough for a full window of 256 after most of the loss.
     config.validation = 0.3
