@@ -183,3 +183,8 @@ def test_predict_describes_each_emitter_and_counts_every_row():
     assert (records[0]["unassigned"], sum(r.get("left_out", 0) for r in records)) == (9, 3)
     (whole,) = pdw.predict(table, columns={"emitter": ""})
     assert whole["pulses"] == len(table) - 3
+
+
+def test_the_two_places_of_a_stagger_are_one_emitter_though_their_widths_differ():
+    table = emitters.draw_train(417, most_pulses=3000).table.reset_index(drop=True)
+    assert pdw.deinterleave(table).max() == 0

@@ -24,6 +24,8 @@ _STEADY_READING = 6.0
 _WHOLE = 0.7
 _STEADY = 0.01
 _LONGEST_CYCLE = 16
+_MEAN_ERRORS = 8.0
+"""About three deviations of the difference between the medians of two halves."""
 
 
 class Group(NamedTuple):
@@ -102,13 +104,15 @@ def dead_time(group: Group) -> tuple[float, float]:
     return _hole(group.intervals, pairs / reach, group.typical)
 
 
-def _is_cycle(lags: Values, period: float, has_amplitude: bool) -> bool:
+def _is_cycle(lags: Values, period: float, has_amplitude: bool, are_alike: bool) -> bool:
     """Whether two steady trains of one period keep step, as two places of one cycle do."""
     early, late = middle(lags[: len(lags) // 2]), middle(lags[len(lags) // 2 :])
     scatter = middle(np.abs(np.diff(lags))) + 1e-9 * period
     parts = middle(lags) / period * np.arange(2, _LONGEST_CYCLE + 1)
     is_whole = np.abs(parts - np.rint(parts)).min() < _STEADY
-    return abs(early - late) <= scatter and (is_whole or has_amplitude)
+    # Twins are alike too, but no two clocks agree to within the error of a mean lag.
+    is_one_clock = are_alike and abs(early - late) <= _MEAN_ERRORS * scatter / len(lags) ** 0.5
+    return abs(early - late) <= scatter and (is_whole or has_amplitude or is_one_clock)
 
 
 def _shared(capture: Capture, one: Group, other: Group) -> list[str]:
@@ -124,6 +128,14 @@ def _shared(capture: Capture, one: Group, other: Group) -> list[str]:
         if is_shared:
             names.append(name)
     return names
+
+
+def _are_alike(capture: Capture, one: Group, other: Group) -> bool:
+    """Whether they share all that is measured of RF and PW, or the range over which one varies."""
+    measured = {"rf", "pw"} & capture.axes.keys()
+    shared = measured.intersection(_shared(capture, one, other))
+    is_agile = any(one.spreads[name] > _STEADY_READING for name in shared)
+    return bool(shared) and (shared == measured or is_agile)
 
 
 def may_be_twins(capture: Capture, one: Group, other: Group) -> bool:
@@ -204,15 +216,19 @@ def _amplitude_gap(capture: Capture, fast: Group, pairs: tuple[Rows, Rows]) -> f
     )
 
 
-def _lies_within(meeting: _Meeting, fast: Group, slow: Group, amplitude_gap: float) -> bool:
+def _lies_within(
+    capture: Capture, meeting: _Meeting, fast: Group, slow: Group, amplitude_gap: float
+) -> bool:
     """Radars whose PRIs are in a simple ratio never meet, but one lies within the other's PRIs."""
     period, own = quantile(fast.intervals, 0.3), quantile(slow.intervals, 0.3)
     is_inside = meeting.before + meeting.after < (1 + 5 * _STEADY) * period
     if is_inside.sum() <= max(0.3 * len(is_inside), 3) or not fast.is_steady:
         return False
     is_locked = abs(own / period - 1) < _STEADY and not amplitude_gap > _SAME_AMPLITUDE
-    has_amplitude = not np.isnan(amplitude_gap)
-    return not (is_locked and _is_cycle(meeting.before[is_inside], period, has_amplitude))
+    has_amplitude, are_alike = not np.isnan(amplitude_gap), _are_alike(capture, fast, slow)
+    return not (
+        is_locked and _is_cycle(meeting.before[is_inside], period, has_amplitude, are_alike)
+    )
 
 
 def interleave(one: Group, other: Group) -> bool:
@@ -253,4 +269,4 @@ def kinship(capture: Capture, one: Group, other: Group) -> float:
         evidence += (
             _AGREES if gap <= _SAME_AMPLITUDE else max(_DISAGREES, -len(meeting.partners[0]))
         )
-    return REFUSED if _lies_within(meeting, fast, slow, gap) else float(evidence)
+    return REFUSED if _lies_within(capture, meeting, fast, slow, gap) else float(evidence)
