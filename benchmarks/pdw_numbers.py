@@ -16,7 +16,7 @@ from common import main, row, share
 from trisl_jax import pdw
 from trisl_jax.launch import runtime
 
-FIRST_SEED = 1_000_000
+FIRST_SEED = 2_000_000
 """Lower seeds served to develop the fit, and the tests use them."""
 FEWEST_PULSES = 256
 EDGE_PULSES = 16

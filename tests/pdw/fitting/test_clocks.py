@@ -112,3 +112,13 @@ def test_emitters_that_beat_are_not_one_loose_cycle(predict, received, seed):
 def test_two_pris_in_turn_that_a_quantiser_could_make_leave_a_doubt(predict, received):
     assert predict(received([500, 505]))["pri"]["confidence"] < 0.8
     assert predict(received(501.3, tick=5))["pri"]["confidence"] > 0.9
+
+
+@pytest.mark.parametrize("levels", [[370, 455, 560], [370, 455, 740]])
+def test_loss_adds_no_dwell_at_twice_a_level_and_takes_none_away(predict, received, levels):
+    pris = np.repeat(levels, 24)
+    whole = received(pris, sent=2000, error=0.002)
+    is_kept = np.random.default_rng(0).random(2000) > 0.45
+    for start in (24, 744):
+        is_kept[start : start + 24] = np.arange(24) % 2 == 0
+    assert predict(whole[is_kept])["pri"]["levels"] == pytest.approx(levels, 0.003)

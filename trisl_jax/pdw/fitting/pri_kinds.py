@@ -13,13 +13,21 @@ from trisl_jax.pdw.fitting.cycles import (
     proposed_cycles,
     shorter,
 )
-from trisl_jax.pdw.fitting.dwells import Scores, describe_dwells, follow_dwells
+from trisl_jax.pdw.fitting.dwells import Dwells, Scores, describe_dwells, follow_dwells
 from trisl_jax.pdw.fitting.levels import Levels
 from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
 from trisl_jax.pdw.fitting.noise import INLIER, NUMBER_COST, Noise, Values, median
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.renewal import fit_hopping, fit_jitter
-from trisl_jax.pdw.fitting.series import AT_ONCE, DEPENDENT, STRUCTURE, Series, correlation, nearest
+from trisl_jax.pdw.fitting.series import (
+    AT_ONCE,
+    DEPENDENT,
+    STRUCTURE,
+    Flags,
+    Series,
+    correlation,
+    nearest,
+)
 from trisl_jax.pdw.fitting.timings import FEWEST, Timing, timing_of
 from trisl_jax.pdw.fitting.values import (
     order_of_levels,
@@ -32,6 +40,9 @@ _LONGEST_GROUP = 8
 """A cycle of up to so many PRIs may be one emitter's pairs or groups of pulses."""
 _OVERLAPPING = 0.1
 """From this relative deviation, a long PRI passes for two short ones, so singles miss the tail."""
+_SAME_LEVEL = 0.02
+_SELDOM = 0.15
+_HEAVY_LOSS = 0.2
 _WIDTHS = {"uniform": 12**0.5, "gaussian": 4.75}
 """In deviations, what `scatter_numbers` measures as the width of each law."""
 
@@ -94,6 +105,13 @@ def cycle_clocks(
     )
 
 
+def _made_by_loss(dwells: Dwells) -> Flags:
+    """Levels at twice another that come seldom, as when every other pulse chances to be lost."""
+    levels, counts = dwells.levels, np.bincount(dwells.level, minlength=len(dwells.levels))
+    half = nearest(levels, levels / 2)
+    return (np.abs(levels / levels[half] / 2 - 1) < _SAME_LEVEL) & (counts < _SELDOM * counts[half])
+
+
 def dwell_clock(
     times: Values, guess: Links, held: tuple[Values, Noise] | None, receiver: Receiver
 ) -> Timing | None:
@@ -111,8 +129,11 @@ def dwell_clock(
     # A level of twice another was taken for that one, with every other pulse lost.
     levels, noise = held
     doubles = 2 * levels[levels < 0.8 * levels.max()]
-    doubles = doubles[np.abs(doubles / levels[nearest(levels, doubles)] - 1) > 0.02]
-    if not (dwells := follow_dwells(explain, np.sort(np.append(levels, doubles)), noise, receiver)):
+    doubles = doubles[np.abs(doubles / levels[nearest(levels, doubles)] - 1) > _SAME_LEVEL]
+    dwells = follow_dwells(explain, np.sort(np.append(levels, doubles)), noise, receiver)
+    if dwells and loss.share > _HEAVY_LOSS and (is_fluke := _made_by_loss(dwells)).any():
+        dwells = follow_dwells(explain, dwells.levels[~is_fluke], noise, receiver)
+    if not dwells:
         return None
     # An interval that holds a switch fits neither level. Its first PRI is of the level before.
     fitting = np.flatnonzero(dwells.near)
