@@ -68,9 +68,10 @@ def timeline(workdir: Path) -> None:
     model, right = pdw.load("modulations"), []
     for seed in range(FIRST_SEED, FIRST_SEED + 100):
         table, starts = emitters.draw_modes(seed)
-        (record,) = pdw.predict(table.reset_index(drop=True), model, timeline=True)
+        record, *others = pdw.predict(table.reset_index(drop=True), model, timeline=True)
         found = [segment["start"] for segment in record["segments"]]
-        right.append(len(found) == len(starts) and np.allclose(found, starts, 0, EDGE_PULSES))
+        is_counted = not others and len(found) == len(starts)
+        right.append(is_counted and np.allclose(found, starts, 0, EDGE_PULSES))
     row("every edge within 16 pulses, and no other", len(right), share(np.array(right)))
 
 
