@@ -2,7 +2,7 @@
 
     trisl pdw train --workdir=runs/modes
 
-About two minutes on two cores. Its figures are in docs/results.md. With 1,000 steps, it builds the
+A few minutes on one core. Its figures are in docs/results.md. With 1,000 steps, it builds the
 shipped `modes` model.
 """
 
