@@ -11,6 +11,7 @@ jax.config.update("jax_num_cpu_devices", 4)
 
 # The workers inherit this. Their BLAS threads would spin on one another's cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("TRISL_WORKERS", "0")  # Nor is there a spare core for fits.
 # Most programs here run a few times, and take far longer to compile. XLA still fuses them.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 

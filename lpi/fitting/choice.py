@@ -51,7 +51,7 @@ _STRANGER = 0.8
 _DEEP_SNR = 0.7
 _DEEPEST_SNR = 0.2
 _LIKELY = 0.7
-_CLEAR_SNR = 4.0
+CLEAR_SNR = 4.0
 _DEEP_TOLERANCE = 0.25
 _SURE = 0.95
 _PROOF = 8.0
@@ -115,7 +115,7 @@ def _tolerated(fit: Fit, best: Fit, proposal: float, *, doubt: float, fading: fl
     if (
         fit.arrived.echoed > 2 * _ECHOED
         and fading < _FADED / 4
-        and best.residual.snr > _CLEAR_SNR
+        and best.residual.snr > CLEAR_SNR
         and fit.guess.label != "CW"
     ):
         return -1.0  # Real echoes would make the envelope fade. These only mend a wrong shape.

@@ -6,6 +6,7 @@ import scipy  # Its submodules load on first use.
 from lpi.features.baseband import Real
 from lpi.features.framing import Cut
 from lpi.fitting import spectra
+from lpi.fitting.choice import CLEAR_SNR
 from lpi.fitting.fits import Fit
 
 _COUPLED = 0.15
@@ -13,7 +14,6 @@ _COUPLED = 0.15
 _SURELY = 2.0
 """Four times what noise gives, beside the root of the summed squares."""
 _FEW_CYCLES = 8
-_CLEAR_SNR = 4.0
 
 
 def has_harmonics(x: Real) -> bool:
@@ -34,5 +34,5 @@ def is_misread(iq: np.ndarray, cut: Cut, fit: Fit | None) -> bool:
     if cut.rate == 1:
         return False
     x = iq[round(cut.start) : round(cut.start + len(cut.x) / cut.rate)].astype(float)
-    is_weak = fit is None or fit.residual.snr < _CLEAR_SNR
+    is_weak = fit is None or fit.residual.snr < CLEAR_SNR
     return has_harmonics(x) or (is_weak and _has_few_cycles(x))

@@ -1,6 +1,7 @@
 """What training learns of a user's classes beside the SVM: their waveforms and values."""
 
 import contextlib
+import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from trisl_jax.models.profiles import STRAYS_CHECKED, Profiles, Traits, Words, t
 
 Rows = Int[np.ndarray, " n"]
 
+_MEASURED_AT_ONCE = 16
 _FIRST_LOOK = 8
 """If so many pulses of each class show no value that matters, no more are measured."""
 
@@ -63,9 +65,12 @@ class _Measurer:
         self._found: dict[int, Traits] = {}
 
     def with_values(self, rows: Rows) -> Traits:
-        for row in progress.track([r for r in rows.tolist() if r not in self._found], "Measuring"):
-            examined = shipped().examine([self._pulses[row]])
-            self._found[row] = traits.of_fits(self._kinds[[row]], examined, self._waveforms)
+        new = [row for row in rows.tolist() if row not in self._found]
+        chunks = list(itertools.batched(new, _MEASURED_AT_ONCE, strict=False))
+        for chunk in progress.track(chunks, "Measuring"):
+            examined = shipped().examine([self._pulses[row] for row in chunk])
+            for row, own in zip(chunk, examined, strict=True):
+                self._found[row] = traits.of_fits(self._kinds[[row]], [own], self._waveforms)
         return jax.tree.map(lambda *each: np.concatenate(each), *map(self._found.get, rows))
 
     def kinds_alone(self, rows: Rows, is_odd: np.ndarray) -> Traits:

@@ -1,6 +1,7 @@
 """The `waveforms` recipe: one network for all SNRs, trained on pulses simulated on the device."""
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,6 +21,7 @@ from lpi.models.waveform_net import OwnWaveformNet, WaveformNet
 from lpi.records import Pulse, PulseRecord
 from lpi.simulation.benchmark import SAMPLE_RATE_HZ, SAMPLES, kinds_of
 from lpi.simulation.waveforms import CLASSES
+from trisl_jax._host.workers import share_work
 from trisl_jax.draws import key_for
 from trisl_jax.models import fields
 from trisl_jax.models.calibration import fit_temperature
@@ -63,6 +65,17 @@ def pulse_records(
         }
         for chances, familiarity, own in zip(*decisions, examined, strict=True)
     ]
+
+
+def _examined(
+    classes: Sequence[str],
+    among: Sequence[str],
+    pulse: Pulse,
+    chances: np.ndarray,
+    familiarity: float,
+) -> Examined:
+    proposals = dict(zip(classes, chances.tolist(), strict=True))
+    return examine(pulse, proposals, is_radar=familiarity >= FAMILIAR, among=among)
 
 
 class Waveforms(NetworkRecogniser):
@@ -120,14 +133,8 @@ class Waveforms(NetworkRecogniser):
 
     def examine(self, examples: Sequence[Pulse], among: Sequence[str] = CLASSES) -> list[Examined]:
         """Each pulse with the fits of the classes that the network proposes for it."""
-        answers = zip(examples, *self.run(examples).decisions(), strict=True)
-        return [self._examined(*answer, among) for answer in answers]
-
-    def _examined(
-        self, pulse: Pulse, chances: np.ndarray, familiarity: float, among: Sequence[str]
-    ) -> Examined:
-        proposals = dict(zip(self.classes, chances.tolist(), strict=True))
-        return examine(pulse, proposals, is_radar=familiarity >= FAMILIAR, among=among)
+        examined = functools.partial(_examined, self.classes, among)
+        return share_work(examined, examples, *self.run(examples).decisions())
 
     def _settled(self, examined: Sequence[Examined]) -> Decisions:
         choices = [own.choice for own in examined]
@@ -137,16 +144,19 @@ class Waveforms(NetworkRecogniser):
         known = np.array([own.known for own in choices])
         return Decisions(chances, as_ruled(chances.sum(axis=1), known))
 
-    def _separated(self, first: Examined, among: Sequence[str]) -> list[PulseRecord]:
+    def _records(
+        self, among: Sequence[str], example: Pulse, chances: np.ndarray, familiarity: float
+    ) -> list[PulseRecord]:
         """A record for each pulse that lies in an example. A row of a batch keeps to one."""
-
+        examined = functools.partial(_examined, self.classes, among)
+        first = examined(example, chances, familiarity)
         may_be_noise = bool(first.fits) and leaves_noise(best_of(first.fits))
 
         def part(pulse: Pulse) -> Examined | None:
             (chances,), (familiarity,) = self.run([pulse]).decisions()
             is_pulse = familiarity >= FAMILIAR or not may_be_noise
             is_likely = chances.sum() > _LIKELY_PART and is_pulse
-            return self._examined(pulse, chances, familiarity, among) if is_likely else None
+            return examined(pulse, chances, familiarity) if is_likely else None
 
         pulses = separated(first, part)
         strongest, *others = records = pulse_records(self, self._settled(pulses), pulses)
@@ -163,8 +173,9 @@ class Waveforms(NetworkRecogniser):
         self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
     ) -> list[PulseRecord]:
         if self.checks:
-            among = classes or self.classes
-            return [r for own in self.examine(examples, among) for r in self._separated(own, among)]
+            records = functools.partial(self._records, classes or self.classes)
+            each = map if self.own_encoder else share_work  # A worker lacks the user's module.
+            return list(itertools.chain(*each(records, examples, *self.run(examples).decisions())))
         decisions = self.recognise(examples).among(self.classes, classes)
         return pulse_records(self, decisions, self.examine(examples))
 

@@ -28,18 +28,27 @@ def _lanes() -> list[Any]:
     return devices[:1] * min(2 * cores(), _MOST_CPU_THREADS) if on_cpu() else devices * 2
 
 
+def current_settings() -> dict[str, Any]:
+    """Those of JAX that change results. A `with` block sets them for its own thread alone."""
+    return {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
+
+
+@contextlib.contextmanager
+def under_settings(settings: dict[str, Any]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for name, value in settings.items():
+            stack.enter_context(getattr(jax, name)(value))
+        yield
+
+
 def spread[T](fn: Callable[[T], PyTree], items: Iterable[T]) -> Iterator[PyTree]:
     """`map(fn, items)` on all local devices at once, in order, with the results on the host."""
 
     def run(item: T, device: Any) -> PyTree:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(jax.default_device(device))
-            for name, value in settings.items():
-                stack.enter_context(getattr(jax, name)(value))
+        with jax.default_device(device), under_settings(settings):
             return jax.device_get(fn(item))
 
-    # A `with` block sets these for its own thread alone.
-    settings = {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
+    settings = current_settings()
     lanes = _lanes()
     work = zip(items, itertools.cycle(lanes))
     # The first goes alone, or every thread would compile.

@@ -224,11 +224,10 @@ def _lies_within(
     is_inside = meeting.before + meeting.after < (1 + 5 * _STEADY) * period
     if is_inside.sum() <= max(0.3 * len(is_inside), 3) or not fast.is_steady:
         return False
-    is_locked = abs(own / period - 1) < _STEADY and not amplitude_gap > _SAME_AMPLITUDE
+    if not abs(own / period - 1) < _STEADY or amplitude_gap > _SAME_AMPLITUDE:
+        return True
     has_amplitude, are_alike = not np.isnan(amplitude_gap), _are_alike(capture, fast, slow)
-    return not (
-        is_locked and _is_cycle(meeting.before[is_inside], period, has_amplitude, are_alike)
-    )
+    return not _is_cycle(meeting.before[is_inside], period, has_amplitude, are_alike)
 
 
 def interleave(one: Group, other: Group) -> bool:

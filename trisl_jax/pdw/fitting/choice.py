@@ -27,6 +27,9 @@ _GLIMPSED = 0.8
 _FEWEST_JITTERED = 96
 """In fewer values, close levels leave no valleys between them, so hopping looks like jitter."""
 _VALUES_A_LEVEL = 8
+_FEWEST_CYCLES = 1.25
+"""By then, a pattern has been seen to start again."""
+_ALL_LEVELS_SEEN = 192
 _HIDDEN_LEVEL = 0.25
 """Misfits that number this share of a level's values may be another level."""
 _SCALED = ("mean", "levels", "range", "jitter_width")
@@ -59,10 +62,12 @@ def _is_glimpsed(fit: Fit) -> bool:
     count, levels = len(fit.misfit), len(fit.numbers.get("levels", ()))
     if fit.kind == "jitter":
         return count < _FEWEST_JITTERED
-    if fit.kind == "hopping" and count < _FEWEST_JITTERED * 2:
-        return fit.misfit.sum() > _HIDDEN_LEVEL * count / levels or count < _VALUES_A_LEVEL * levels
+    if count < _VALUES_A_LEVEL * levels:
+        return True
+    if fit.kind == "hopping":
+        return count < _ALL_LEVELS_SEEN and fit.misfit.sum() > _HIDDEN_LEVEL * count / levels
     cycle = fit.numbers.get("period") or levels * (fit.numbers.get("dwell") or 0)
-    return count < max(2 * cycle, _VALUES_A_LEVEL * levels)
+    return count < _FEWEST_CYCLES * cycle
 
 
 def choose(fits: Sequence[Fit], prior: Values) -> tuple[int, Values]:

@@ -1,11 +1,14 @@
 """Splitting a train that changes into segments of one mode each."""
 
+import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Int
 
+from trisl_jax._host.workers import share_work
 from trisl_jax.pdw.fitting.changes import (
     SIDE,
     SLIVER,
@@ -34,8 +37,8 @@ class _Segment(NamedTuple):
     is_one_mode: bool
 
 
-def _segment(pulses: Pulses, start: int, stop: int) -> _Segment:
-    description = describe(part := pulses.part(start, stop))
+def _segment(part: Pulses, start: int) -> _Segment:
+    description, stop = describe(part), start + len(part.times)
     is_regular = all(parameter.fit.is_regular for parameter in description.parameters.values())
     return _Segment(start, stop, description, is_regular and not has_changes(part, description))
 
@@ -62,19 +65,27 @@ def _cut(part: Pulses, segment: _Segment | None) -> int | None:
     return change and change.row
 
 
-def _split(pulses: Pulses) -> Iterator[_Segment]:
+def _cut_or_segment(part: Pulses, start: int, *, is_whole: bool) -> int | _Segment:
+    """The row at which to cut a part that begins at `start`, or else its description."""
+    if len(part.times) > _LONGEST_PART and not is_whole and (row := _cut(part, None)):
+        return start + row
+    segment = _segment(part, start)
+    return start + row if (row := _cut(part, segment)) else segment
+
+
+def _split(pulses: Pulses) -> list[_Segment]:
     """Cuts at the strongest change, again and again, until each part is one mode."""
-    pending = [(0, len(pulses.times))]
-    while pending:
-        start, stop = pending.pop()
-        part = pulses.part(start, stop)
-        is_long = _LONGEST_PART < stop - start < len(pulses.times)
-        if not (is_long and (row := _cut(part, None))):
-            segment = _segment(pulses, start, stop)
-            if not (row := _cut(part, segment)):
-                yield segment
-                continue
-        pending += [(start + row, stop), (start, start + row)]
+    spans, segments = [(0, len(pulses.times))], []
+    while spans:
+        settle = functools.partial(_cut_or_segment, is_whole=len(spans) == 1)
+        parts, starts = [pulses.part(*span) for span in spans], [start for start, _ in spans]
+        found, spans = zip(spans, share_work(settle, parts, starts), strict=True), []
+        for (start, stop), own in found:
+            if isinstance(own, _Segment):
+                segments.append(own)
+            else:
+                spans += [(start, own), (own, stop)]
+    return sorted(segments, key=lambda segment: segment.start)
 
 
 def _is_fragment(segment: _Segment) -> bool:
@@ -109,16 +120,23 @@ def _share_dwell_levels(a: Parameter, b: Parameter) -> bool:
     return len(first) == len(second) and np.abs(first - second).max() < np.diff(first).min() / 10
 
 
-def _edge(pulses: Pulses, start: int, stop: int, a: _Segment, b: _Segment) -> int:
-    """The row between two segments, which reach from `start` to `stop` at most."""
-    edge = max((a.stop + b.start) // 2, start + 1)
-    start, stop = max(start, edge - SIDE), min(stop, edge + SIDE)
-    part, names = pulses.part(start, stop), differences(a.description, b.description)
+def _edge(part: Pulses, rough: int, a: _Segment, b: _Segment) -> int:
+    """The row between two segments, in a part that holds the end of one and the other's start."""
+    names = differences(a.description, b.description)
     pairs = [(a.description.parameters[name], b.description.parameters[name]) for name in names]
     # No few pulses tell one rule of dwells from another.
     if all(_share_dwell_levels(*pair) for pair in pairs) and (row := _new_rule(describe(part))):
-        return start + row
-    return start + placed(part, edge - start, names)
+        return row
+    return placed(part, rough, names)
+
+
+def _edges(pulses: Pulses, pairs: list[tuple[_Segment, _Segment]]) -> Int[np.ndarray, " pairs"]:
+    """Each is sought near its rough place, and never beyond that of the next on either side."""
+    rough = np.array([0, *((a.stop + b.start) // 2 for a, b in pairs), len(pulses.times)])
+    before, own, after = rough[:-2], rough[1:-1], rough[2:]
+    starts, stops = np.maximum(before, own - SIDE), np.minimum(after, own + SIDE)
+    parts, sides = map(pulses.part, starts, stops, strict=True), zip(*pairs, strict=True)
+    return starts + np.array(share_work(_edge, parts, own - starts, *sides), int)
 
 
 def mode_edges(pulses: Pulses) -> list[int]:
@@ -133,16 +151,14 @@ def mode_edges(pulses: Pulses) -> list[int]:
             return None
         if _are_unmistakable(a, b, names):
             return None
-        union = _segment(pulses, a.start, b.stop)
+        union = _segment(pulses.part(a.start, b.stop), a.start)
         return union if _is_sound(union) else None
 
-    segments = _joined(list(_split(pulses)), join)
+    segments = _joined(_split(pulses), join)
     kept = [s for s in segments if s.stop - s.start >= SLIVER or _is_sound(s)] or segments[:1]
     pairs = [p for p in itertools.pairwise(kept) if differences(p[0].description, p[1].description)]
-    stops = [*((a.stop + b.start) // 2 for a, b in pairs[1:]), len(pulses.times)]
     edges = [0]
-    for pair, stop in zip(pairs, stops, strict=False):
-        edge = _edge(pulses, edges[-1], stop, *pair)
+    for edge in _edges(pulses, pairs).tolist():
         if edges[-1] + MIN_PULSES <= edge <= len(pulses.times) - MIN_PULSES:
             edges.append(edge)
     return [*edges, len(pulses.times)]

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from trisl_jax._host.workers import share_work
 from trisl_jax.draws import key_for
 from trisl_jax.models import storage
 from trisl_jax.models.calibration import fit_temperature
@@ -88,11 +89,11 @@ class Modulations(TrainRecogniser):
         trains: Sequence[PulseTrain],
         proposals: Sequence[Proposal] = (),
         modes: ModeTable | None = None,
-        **options: bool,
+        **options: Any,
     ) -> list[Answer]:
         """What the fit says of each train. Proposals that are at hand spare the network."""
-        pairs = zip(trains, proposals or self.propose(trains), strict=True)
-        return [answer(train, proposal, modes or {}, **options) for train, proposal in pairs]
+        fit = functools.partial(answer, modes=modes or {}, **options)
+        return share_work(fit, trains, proposals or self.propose(trains))
 
     def recognise(self, examples: Sequence[PulseTrain]) -> Decisions:
         answers = self.answers([within_range(train) for train in examples])
