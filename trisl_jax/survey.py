@@ -69,7 +69,8 @@ def _sorted(records: Sequence[PulseRecord]) -> np.ndarray:
         [names.index(own["label"]) if _is_sure(own) else np.nan for own in records]
     )
     least = _LEAST_ERRORS | {"rf": _RF_ERROR * _usual_band_hz(records)}
-    return _with_rare(records, sort_pulses(_column(records, "start_s"), columns, least))
+    numbers = sort_pulses(_column(records, "start_s"), columns, least)
+    return _with_rare(records, np.maximum(numbers, NOBODY))
 
 
 def _is_sure(record: PulseRecord) -> bool:

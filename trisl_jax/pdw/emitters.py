@@ -14,6 +14,7 @@ from trisl_jax._host.folders import labelled_files
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.pdw.deinterleaving import scores
 from trisl_jax.pdw.deinterleaving.capture import Rows
+from trisl_jax.pdw.deinterleaving.claims import NOBODY
 from trisl_jax.pdw.deinterleaving.windows import sort_pulses
 from trisl_jax.pdw.io import readers
 from trisl_jax.pdw.io.columns import Options, check_options
@@ -44,6 +45,7 @@ def _of_table(frame: "pd.DataFrame", options: Options, source: str) -> list[Sort
 
     pulses = tables.parse(frame, options)
     found, order = tables.sort_rows(pulses, sort_pulses), tables.arrivals(pulses)[0]
+    found = np.maximum(found, NOBODY)
     return [Sorted(tables.with_index(frame), found, tables.stated_emitters(pulses), order)]
 
 
@@ -53,7 +55,8 @@ def _of_train(train: PulseTrain) -> Rows:
         raise UserError("These pulses have no PRIs. Give their arrival times, or their PRIs.")
     columns = dict(zip(_OPTIONAL, (*pdw[:, 1:].T, train.aoa, train.amplitude), strict=True))
     times = np.cumsum(train.pdw[:, 0]) - train.pdw[:, 0]
-    return sort_pulses(times, {name: x for name, x in columns.items() if x is not None})
+    found = sort_pulses(times, {name: x for name, x in columns.items() if x is not None})
+    return np.maximum(found, NOBODY)
 
 
 def sort_tables(data: Any, **reading: Any) -> list[Sorted | PulseTrain]:

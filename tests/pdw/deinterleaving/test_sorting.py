@@ -188,3 +188,29 @@ def test_predict_describes_each_emitter_and_counts_every_row():
 def test_the_two_places_of_a_stagger_are_one_emitter_though_their_widths_differ():
     table = emitters.draw_train(417, most_pulses=3000).table.reset_index(drop=True)
     assert pdw.deinterleave(table).max() == 0
+
+
+@pytest.mark.parametrize("columns", [slice(None), slice("aoa_deg")], ids=["power", "no power"])
+@pytest.mark.parametrize(
+    ("pris", "rf", "kind"),
+    [(400, 9400, "constant"), ([310, 470, 390], HOPS, "stagger"), (JITTER[0], 9400, "jitter")],
+    ids=["constant", "stagger", "jitter"],
+)
+def test_an_echo_is_no_emitter_and_spoils_none(pris, rf, kind, columns):
+    echo = radar(pris, rf, aoa=75, amplitude=-62, start=13, seed=1)
+    table, truth = mixed(radar(pris, rf), echo, columns=columns)
+    assert np.mean(pdw.deinterleave(table) == -truth) > 0.98
+    (record,) = pdw.predict(table)
+    assert record["pri"]["label"] == kind
+    assert record["pri"]["mean"] == pytest.approx(np.mean(pris), rel=0.02)
+    assert record["unassigned"] == pytest.approx(len(echo), abs=10)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"pris": 400.004}, {"pris": 400, "rf": 9450}, {"pris": 400, "amplitude": -50}],
+    ids=["its own clock", "its own carrier", "as strong"],
+)
+def test_a_radar_that_follows_another_closely_is_no_echo(other):
+    follower = radar(**{"aoa": 75, "amplitude": -62, "start": 13, "seed": 1} | other)
+    assert_sorted(*mixed(radar(400), follower))

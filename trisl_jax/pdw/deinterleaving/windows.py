@@ -8,6 +8,7 @@ import numpy as np
 from trisl_jax.pdw.deinterleaving.capture import Capture, Rows, Values, capture_of, middle, quantile
 from trisl_jax.pdw.deinterleaving.claims import NOBODY
 from trisl_jax.pdw.deinterleaving.clusters import FEWEST
+from trisl_jax.pdw.deinterleaving.echoes import ECHO, echoes_among
 from trisl_jax.pdw.deinterleaving.search import search
 
 WINDOW = 2**16
@@ -38,7 +39,7 @@ def _carried_on(groups: list[Rows], before: Rows) -> dict[int, int]:
     votes = []
     for place, rows in enumerate(groups):
         earlier = before[rows[rows < len(before)]]
-        numbers, counts = np.unique(earlier[earlier != NOBODY], return_counts=True)
+        numbers, counts = np.unique(earlier[earlier >= 0], return_counts=True)
         votes += [
             (c, place, n) for n, c in zip(numbers, counts, strict=True) if c > len(earlier) / 3
         ]
@@ -73,6 +74,9 @@ def _sort_distinct(
         rows = np.concatenate([np.arange(first, stop), *memory.values()])
         whole = capture_of(times[rows], {name: x[rows] for name, x in columns.items()}, least)
         groups = search(whole.head(stop - first))
+        for place in sorted(echoes_among(whole, groups), reverse=True):
+            echo = first + groups.pop(place)
+            numbers[echo[numbers[echo] == NOBODY]] = ECHO
         known = _carried_on(groups, numbers[first:start])
         ends = stop - first + np.cumsum([0, *map(len, memory.values())])
         remembered = dict(
@@ -96,8 +100,8 @@ def _sort_distinct(
 def renumbered(numbers: Rows, fewest: int = 1) -> Rows:
     """From 0, in order of first appearance. An emitter with too few pulses becomes `NOBODY`."""
     names, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
-    kept = np.flatnonzero((names != NOBODY) & (counts >= fewest))
-    new = np.full(len(names), NOBODY)
+    kept = np.flatnonzero((names >= 0) & (counts >= fewest))
+    new = np.where(names == ECHO, ECHO, NOBODY)
     new[kept[np.argsort(firsts[kept])]] = np.arange(len(kept))
     return new[names.searchsorted(numbers)]
 
@@ -105,7 +109,7 @@ def renumbered(numbers: Rows, fewest: int = 1) -> Rows:
 def sort_pulses(
     times: Values, columns: Mapping[str, Values], least: Mapping[str, float] | None = None
 ) -> Rows:
-    """Each pulse's emitter, or `NOBODY`. `times` rise, and the rest is as for `capture_of`."""
+    """Each pulse's emitter, `NOBODY` or `ECHO`. `times` rise, and the rest is `capture_of`'s."""
     if len(times) < FEWEST or times[-1] == times[0]:
         return np.full(len(times), NOBODY)
     original = _without_copies(times, columns)

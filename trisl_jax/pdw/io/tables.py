@@ -178,7 +178,7 @@ def arrivals(pulses: Table) -> tuple[_Rows, Float[np.ndarray, " pulses"]]:
 
 
 def sort_rows(pulses: Table, sort: Sorter) -> Int[np.ndarray, " rows"]:
-    """Each row's emitter, or −1. Each sensor's pulses are sorted apart."""
+    """Each row's emitter, −1 for none, or less for an echo. Each sensor is sorted apart."""
     (rows, times), numbers = arrivals(pulses), np.full(len(pulses.timed), -1)
     rf, pw = unmeasured.blank_unmeasured(pulses.measures, signed_rf=pulses.signed_rf).T
     columns = {"rf": rf, "pw": pw, **pulses.extras}
@@ -213,13 +213,15 @@ def _are_brief(pulses: Table, numbers: Int[np.ndarray, " rows"]) -> bool:
 def _deinterleaved(pulses: Table, sort: Sorter) -> tuple[Table, int]:
     """The table with the emitters that are found, and how many pulses have none.
 
-    With one emitter for each sensor it stays as it is, and the fit tells the false pulses.
+    With one emitter for each sensor and no echo, it stays as it is, and the fit tells the strays.
     """
     numbers = sort_rows(pulses, sort)
+    has_echoes, numbers = np.any(numbers < -1), np.maximum(numbers, -1)
     is_large = np.bincount(numbers + 1) >= (1 if _are_brief(pulses, numbers) else MIN_PULSES)
     is_large[0] = False
     is_kept = is_large[numbers + 1]
-    if is_large.sum() <= len(pd.unique(pulses.ids["sensor"][is_kept])):
+    is_alone = is_large.sum() <= len(pd.unique(pulses.ids["sensor"][is_kept]))
+    if is_alone and not (has_echoes and is_kept.any()):
         return pulses, 0
     names = np.where(is_large, np.arange(-1, len(is_large) - 1), -1).astype(str)
     sorted_out = pulses._replace(ids={**pulses.ids, "emitter": pd.Categorical(names)[numbers + 1]})
