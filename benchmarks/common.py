@@ -46,12 +46,25 @@ class Finished(NamedTuple):
         return f"{self.seconds:.3g} s, {self.peak_mib:,.0f} MiB"
 
 
-# A child's peak memory starts from its parent's, so a small process stands between.
+# A child's peak memory starts from its parent's, so a small process stands between. It also looks,
+# ten times a second, at what the command and its workers hold together.
 _MEASURED = """
-import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+import contextlib, pathlib, resource, subprocess, sys, threading, time
+def kib(process):
+    own = pathlib.Path("/proc", process)
+    children = " ".join(path.read_text() for path in own.glob("task/*/children")).split()
+    return 4 * int((own / "statm").read_text().split()[1]) + sum(map(kib, children))
+def watch():
+    while True:
+        with contextlib.suppress(OSError):
+            peaks.append(kib(str(command.pid)))
+        time.sleep(0.1)
+started, command, peaks = time.perf_counter(), subprocess.Popen(sys.argv[1:]), []
+threading.Thread(target=watch, daemon=True).start()
+if command.wait():
+    sys.exit(1)
+peaks.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+print(time.perf_counter() - started, max(peaks) / 1024)
 """
 
 

@@ -7,6 +7,7 @@ machine's slow moments over all of them.
 
 import contextlib
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -38,6 +39,7 @@ class Timing(NamedTuple):
 
 def _turn(contender: Contender, summarise: bool) -> tuple[float, Any, float]:
     if not _prepared:
+        os.environ["TRISL_WORKERS"] = str(len(os.sched_getaffinity(0)) - 1)  # As outside a pool.
         _prepared.extend(contender())
     time.sleep(0.2)  # The threads of the last contender spin for a while before they sleep.
     started = time.perf_counter()

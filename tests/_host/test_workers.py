@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -20,8 +21,14 @@ def one_worker(monkeypatch):
     monkeypatch.setenv(workers.WORKERS, "1")
     monkeypatch.setattr(workers, "_WORTH_STARTING_S", 0)
     yield
-    workers._worker(0, os.getpid()).shutdown()
-    workers._worker.cache_clear()
+    workers._worker(0, os.getpid()).stop()
+
+
+def is_running(process):
+    try:
+        return "zombie" not in Path("/proc", process, "status").read_text()
+    except OSError:
+        return False
 
 
 def shared(fn, items, folder):
@@ -54,7 +61,7 @@ def test_results_keep_their_order_and_survive_a_workers_error_and_its_death(one_
     with pytest.raises(ZeroDivisionError):
         shared(lambda k, _: 1 / k, [1, 0], tmp_path)
     assert shared(lambda k, is_worker: os._exit(1) if is_worker else k, "ab", tmp_path) == [*"ab"]
-    assert workers.share_work(abs, [-1, -2]) == [1, 2]
+    assert any(shared(lambda _, is_worker: is_worker, "ab", tmp_path)), "It was not replaced."
 
 
 @pytest.mark.thorough
@@ -70,7 +77,7 @@ def test_a_worker_gives_the_very_answers_of_the_calling_process(one_worker, monk
 
     def in_the_worker(fn, waiting):
         for arguments, result in waiting:
-            result.set_result(workers._worker(0, os.getpid()).submit(fn, *arguments).result())
+            result.set_result(workers._worker(0, os.getpid()).call(fn, *arguments))
 
     monkeypatch.setenv(workers.WORKERS, "0")
     here = answers()
@@ -79,22 +86,31 @@ def test_a_worker_gives_the_very_answers_of_the_calling_process(one_worker, monk
     assert len(here[2][0]["segments"]) == 2
 
 
-def test_a_script_with_no_main_guard_runs_once_and_ends_quietly(tmp_path):
-    script = """
+@pytest.mark.parametrize("end", ["pass", "os._exit(0)"], ids=["normally", "killed"])
+def test_a_worker_runs_no_file_of_the_users_and_ends_quietly_with_its_parent(tmp_path, end):
+    script = f"""
         import os, time
         from trisl_jax._host import workers
 
-        print("began")
-        workers._worked_s = 60
-        while len(set(workers.share_work(lambda s: time.sleep(s) or os.getpid(), [0.1] * 4))) < 2:
-            pass
+        print("began", flush=True)
+        workers._worked_s, ids = 60, set()
+        while not (ids := ids - {{os.getpid()}}):
+            ids = set(workers.share_work(lambda s: time.sleep(s) or os.getpid(), [0.1] * 4))
+        print(*ids, flush=True)
+        {end}
     """
     (path := tmp_path / "script.py").write_text(textwrap.dedent(script))
-    environment = os.environ | {workers.WORKERS: "1"}
-    done = subprocess.run(
-        [sys.executable, path], env=environment, capture_output=True, text=True, timeout=120
-    )
-    assert (done.returncode, done.stdout, done.stderr) == (0, "began\n", "")
+    (data := tmp_path / "data").mkdir()
+    (data / "signal.py").write_text("open('ran', 'w')")
+    options = {"cwd": data, "env": os.environ | {workers.WORKERS: "1"}, "timeout": 60}
+    done = subprocess.run([sys.executable, path], capture_output=True, text=True, **options)
+    began, worker = done.stdout.split()
+    assert (done.returncode, began, done.stderr) == (0, "began", "")
+    assert not (data / "ran").exists()
+    deadline = time.monotonic() + 30
+    while is_running(worker):
+        assert time.monotonic() < deadline, "The worker lives on."
+        time.sleep(0.1)
 
 
 def test_a_small_job_starts_no_worker_and_leaves_blas_as_it_was(monkeypatch):
@@ -109,6 +125,5 @@ def test_a_small_job_starts_no_worker_and_leaves_blas_as_it_was(monkeypatch):
 @pytest.mark.parametrize("value", ["many", "-1"])
 def test_a_number_of_workers_that_is_none_is_refused(monkeypatch, value):
     monkeypatch.setenv(workers.WORKERS, value)
-    monkeypatch.setattr(workers, "_worked_s", 60.0)
     with pytest.raises(UserError, match="number of processes"):
         workers.share_work(abs, [1, 2])

@@ -1,24 +1,21 @@
 """Sharing work that holds Python's lock, such as the fits, with processes on the other cores."""
 
-import atexit
 import collections
 import contextlib
 import functools
 import importlib
 import multiprocessing
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
-import jax
 import threadpoolctl
 
 from trisl_jax._host.batching import current_settings, under_settings
-from trisl_jax._host.devices import cores
+from trisl_jax._host.worker import Worker
 from trisl_jax.errors import UserError
 
 WORKERS = "TRISL_WORKERS"
@@ -27,11 +24,7 @@ WORKERS = "TRISL_WORKERS"
 _MOST_WORKERS = 7
 _WORTH_STARTING_S = 5.0
 """A worker takes seconds to start, so there is none for less work than this, done or in sight."""
-_IDLE_S = 120
-"""After so long without work, a worker ends and gives back its memory."""
 _TURNS_TIMED = 3
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_CACHE_SETTINGS = ("jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs")
 
 Task = tuple[tuple, Future]
 """A function's arguments, and its result. That is cancelled if a worker fails."""
@@ -40,39 +33,24 @@ _worked_s = 0.0
 _blas_limit = threading.Lock()
 
 
-def _wanted() -> int:
-    import loky
-
-    if chosen := os.environ.get(WORKERS):
-        if not chosen.isdecimal():
-            raise UserError(f"{WORKERS} is {chosen!r}. Give a number of processes, or 0 for none.")
-        return int(chosen)
-    if multiprocessing.parent_process():  # In a user's own pool, the other cores are taken.
-        return 0
-    return min(cores() - 1, loky.cpu_count() - 1, _MOST_WORKERS)  # loky knows a container's quota.
-
-
-def _begin(cache_settings: dict[str, Any]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A Ctrl-C is for the process that it serves.
-    for name, value in cache_settings.items():
-        jax.config.update(name, value)
+def _chosen() -> int | None:
+    if (chosen := os.environ.get(WORKERS)) and not chosen.isdecimal():
+        raise UserError(f"{WORKERS} is {chosen!r}. Give a number of processes, or 0 for none.")
+    return int(chosen) if chosen else None
 
 
 @functools.cache
-def _worker(number: int, parent: int) -> Executor:
-    """Unlike those of `multiprocessing`, loky's processes do not run the user's script again."""
-    import loky
+def _spare_cores(process: int) -> int:
+    import joblib  # It is slow to import, and knows a container's quota.
 
-    return loky.ProcessPoolExecutor(
-        1,
-        timeout=_IDLE_S,
-        initializer=_begin,
-        initargs=({name: jax.config.values[name] for name in _CACHE_SETTINGS},),
-        env=_ONE_THREAD | {"JAX_PLATFORMS": "cpu", WORKERS: "0"},
-    )
+    is_in_pool = multiprocessing.parent_process() is not None
+    return 0 if is_in_pool else min(joblib.cpu_count() - 1, _MOST_WORKERS)
 
 
-atexit.register(_worker.cache_clear)  # Collected any later, an executor prints a traceback.
+@functools.cache
+def _worker(number: int, process: int) -> Worker:
+    """A fork of this process gets workers of its own."""
+    return Worker()
 
 
 def _load(module: str) -> None:
@@ -90,22 +68,23 @@ def _claimed(waiting: collections.deque[Task]) -> Iterator[Task]:
             yield waiting.popleft()
 
 
-def _get_help(fn: Callable[..., Any], waiting: collections.deque[Task]) -> None:
+def _get_help(fn: Callable[..., Any], waiting: collections.deque[Task], chosen: int | None) -> None:
     """A thread for each worker hands it tasks, once it is ready for them."""
     settings, module = current_settings(), getattr(fn, "func", fn).__module__
 
-    def feed(number: int) -> None:
-        with contextlib.suppress(Exception):
-            worker = _worker(number, os.getpid())
-            worker.submit(_load, module).result()
+    def feed(worker: Worker) -> None:
+        with worker.turn, contextlib.suppress(Exception):
+            if waiting:
+                worker.call(_load, module)
             for arguments, result in _claimed(waiting):
                 try:
-                    result.set_result(worker.submit(_call, fn, arguments, settings).result())
+                    result.set_result(worker.call(_call, fn, arguments, settings))
                 finally:
                     result.cancel()
 
-    for number in range(min(_wanted(), len(waiting))):
-        threading.Thread(target=feed, args=(number,), daemon=True).start()
+    count = _spare_cores(os.getpid()) if chosen is None else chosen
+    for number in range(min(count, len(waiting))):
+        threading.Thread(target=feed, args=[_worker(number, os.getpid())], daemon=True).start()
 
 
 @contextlib.contextmanager
@@ -120,10 +99,10 @@ def _one_blas_thread() -> Iterator[None]:
 
 def _take_turns(fn: Callable[..., Any], waiting: collections.deque[Task]) -> None:
     global _worked_s
-    turns_s, has_help = collections.deque([0.0], _TURNS_TIMED), False
+    turns_s, has_help, chosen = collections.deque([0.0], _TURNS_TIMED), False, _chosen()
     for arguments, result in _claimed(waiting):
         if not has_help and _worked_s + min(turns_s) * len(waiting) >= _WORTH_STARTING_S:
-            _get_help(fn, waiting)
+            _get_help(fn, waiting, chosen)
             has_help = True
         began = time.monotonic()
         result.set_result(fn(*arguments))

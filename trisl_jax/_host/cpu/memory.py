@@ -27,6 +27,12 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, -1)
 
 
+def release_freed_memory() -> None:
+    """Hands it back now, for another process to use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def materialised(values: PyTree) -> PyTree:
     """The same values, which a CPU must now write to memory before anything reads them.
 
