@@ -22,6 +22,8 @@ _LEAST_EVIDENCE = 40.0
 _UNCROWDED = 0.5
 _MOST_LOST = 3
 _SHORTEST_CHAIN = 6
+_REACH = 4
+"""A lattice foretells pulses over so many times its own length, on either side."""
 _FEWEST = 16
 _MOST_PERIODS = 24
 _SAME_PERIOD = 2e-3
@@ -134,11 +136,11 @@ def _lattices(times: Values, period: _Period) -> list[Rows]:
             continue
         for _ in range(8):
             line, span = _line(times[rows], period.length), times[rows[-1]] - times[rows[0]]
-            beyond = np.maximum(times[rows[0]] - times, times - times[rows[-1]]).clip(0) / span
-            off = np.abs(_off(times, *line))
-            if np.mean(off[rows] < period.tolerance) < 0.9:  # Its errors add up, so it wanders.
-                break
-            grown = np.flatnonzero(is_free & (off < period.tolerance) & (beyond < 4))
+            if np.mean(np.abs(_off(times[rows], *line)) < period.tolerance) < 0.9:
+                break  # Its errors add up, so it wanders.
+            ends = times[rows[[0, -1]]] + np.array([-_REACH, _REACH]) * span
+            near = np.arange(*times.searchsorted(ends))
+            grown = near[is_free[near] & (np.abs(_off(times[near], *line)) < period.tolerance)]
             rows, has_grown = grown, len(grown) > len(rows)
             if not has_grown:
                 break
@@ -149,6 +151,8 @@ def _lattices(times: Values, period: _Period) -> list[Rows]:
 
 def _keep_step(capture: Capture, one: Rows, other: Rows, period: float) -> bool | None:
     """Whether two lattices have one clock and one amplitude. None if they are never on together."""
+    if capture.times[max(one[0], other[0])] - capture.times[min(one[-1], other[-1])] >= period:
+        return None
     partners = one[_nearest(capture.times[one], capture.times[other])]
     lags = capture.times[other] - capture.times[partners]
     if (is_near := np.abs(lags) < period).sum() < _SHORTEST_CHAIN:
