@@ -1,6 +1,6 @@
-"""Each command at two sizes, ten times apart: the second table of docs/speed.md.
+"""Each command at two sizes, ten times apart: the last table of docs/speed.md.
 
-    python benchmarks/scaling.py [pdw] [lpi]
+    python benchmarks/scaling.py [pdw] [lpi] [emitters]
 
 The command line's time includes start-up, with a warm compilation cache. Python's is that of a
 call in a process which has made the smaller call once.
@@ -12,12 +12,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import recordings
 from common import TRISL, main, row, run_command
 
 from trisl_jax import configs
 from trisl_jax.launch import runtime, tracks
+from trisl_jax.pdw import deinterleave, simulate_scene
+from trisl_jax.survey import survey
 
 Sizes = Mapping[str, Callable[[int], dict[str, Any]]]
+SIZES = {"warm": 1, "usual": 1, "tenfold": 10}
+"""The runs of each job, with their factors. The first is not reported."""
 
 
 def _measure(track: str, sizes: Sizes) -> None:
@@ -47,11 +53,11 @@ def _measure(track: str, sizes: Sizes) -> None:
             return f"{time.perf_counter() - started:.2g} s"
 
         for verb in sizes:
-            cells = []
-            for timed in (command, call):
-                timed(verb, 1, "warm")
-                cells += [timed(verb, factor, str(factor)) for factor in (1, 10)]
-            row(verb, *cells)
+            commands, calls = (
+                [timed(verb, factor, name) for name, factor in SIZES.items()]
+                for timed in (command, call)
+            )
+            row(verb, *commands[1:], *calls[1:])
 
 
 def pdw(workdir: Path) -> None:
@@ -76,5 +82,35 @@ def lpi(workdir: Path) -> None:
     _measure("lpi", sizes)
 
 
+def emitters(workdir: Path) -> None:
+    """A table of 30,000 pulses from 24 emitters, and a wideband scene of 2.5 ms."""
+    runtime.configure()
+    table = simulate_scene(1, 24, seconds=5).drop(columns=["emitter", "true_mode"])
+    samples, _ = recordings.wideband_scene(np.random.default_rng(1), 2_500_000)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, factor in SIZES.items():
+            table[: 30_000 * factor].to_csv(Path(scratch, f"{name}.csv"), index=False)
+            samples[: 250_000 * factor].tofile(Path(scratch, f"{name}.cf32"))
+
+        def command(line: str, name: str) -> Any:
+            return run_command(*TRISL, *line.format(name).split(), cwd=scratch)
+
+        jobs: dict[str, Callable[[Path], Any]] = {
+            "pdw deinterleave {0}.csv --output=sorted-{0}.csv": lambda path: deinterleave(
+                path.with_suffix(".csv")
+            ),
+            "survey {0}.cf32 --sample_rate=1e8": lambda path: survey(
+                path.with_suffix(".cf32"), sample_rate_hz=1e8
+            ),
+        }
+        for line, job in jobs.items():
+            commands, calls = [command(line, name) for name in SIZES], []
+            for name in SIZES:
+                started = time.perf_counter()
+                found = job(Path(scratch, name))
+                calls.append(f"{time.perf_counter() - started:.2g} s")
+            row(line, *commands[1:], *calls[1:], f"{len(found)} results")
+
+
 if __name__ == "__main__":
-    main(pdw, lpi)
+    main(pdw, lpi, emitters)
