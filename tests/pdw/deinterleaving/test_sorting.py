@@ -214,3 +214,10 @@ def test_an_echo_is_no_emitter_and_spoils_none(pris, rf, kind, columns):
 def test_a_radar_that_follows_another_closely_is_no_echo(other):
     follower = radar(**{"aoa": 75, "amplitude": -62, "start": 13, "seed": 1} | other)
     assert_sorted(*mixed(radar(400), follower))
+
+
+def test_a_long_train_of_slow_slides_is_one_emitter_and_two_radars_in_step_are_two():
+    slides = np.linspace(9000, 9800, 211), np.linspace(1, 4, 347)
+    assert_sorted(*mixed(radar(100, *slides, stop=1e6, errors=0.1), columns=slice("pw_us")))
+    in_step = radar(100, stop=5e5), radar(100, 9600, 5, start=41, stop=5e5, seed=1)
+    assert_sorted(*mixed(*in_step, columns=slice("pw_us")))

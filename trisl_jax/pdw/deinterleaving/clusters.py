@@ -16,6 +16,8 @@ _SURE, _LIKELY = 12.0, 7.0
 """In nats, the kinship that joins two parts of one cut, and any two in the end."""
 _AGILE_SWITCHES = 0.5
 _STRAYS = 0.01
+_LONG_TRAIN = 4096
+_MANY_HANDOVERS = 64
 _FAR = 1e3
 """In errors, how far from the rest the unmeasured readings are put."""
 
@@ -56,6 +58,22 @@ def _is_agile(group: Group, parts: Rows) -> bool:
     return bool(evidence > _SURE and crowded < max(_STRAYS * len(parts), 6))
 
 
+def _is_train(whole: Group, parts: int) -> bool:
+    """Whether the parts keep one train's intervals. Two radars in step do too, if unevenly."""
+    crowded = whole.intervals.searchsorted(0.5 * whole.typical)
+    is_spaced = whole.is_whole and crowded <= _STRAYS * len(whole.rows)
+    return bool(is_spaced and (parts > 2 or whole.is_steady))
+
+
+def _is_long_train(whole: Group, parts: Rows) -> bool:
+    """Whether the parts hand over often, and on time. Their hundreds of pieces are slow to join."""
+    handovers, pri = np.diff(whole.times)[np.diff(parts) != 0], whole.typical
+    if len(parts) < _LONG_TRAIN or len(handovers) < _MANY_HANDOVERS:
+        return False
+    is_timely = np.mean(handovers < 0.5 * pri) <= _STRAYS and np.median(handovers) < 1.5 * pri
+    return bool(is_timely) and _is_train(whole, len(np.unique(parts)))
+
+
 def joined(
     capture: Capture,
     families: list[list[Group]],
@@ -93,11 +111,8 @@ def _as_one_cycle(capture: Capture, groups: list[Group]) -> list[Group]:
     rows = np.concatenate([group.rows for group in groups])
     owners = np.repeat(np.arange(len(groups)), [len(group.rows) for group in groups])
     whole, is_turn = group_of(capture, np.sort(rows)), np.diff(owners[np.argsort(rows)]) != 0
-    crowded = whole.intervals.searchsorted(0.5 * whole.typical)
-    is_train = (
-        whole.is_whole and crowded <= _STRAYS * len(rows) and is_turn.mean() > _AGILE_SWITCHES
-    )
-    return [whole] if is_train and (len(groups) > 2 or whole.is_steady) else []
+    is_cycle = _is_train(whole, len(groups)) and is_turn.mean() > _AGILE_SWITCHES
+    return [whole] if is_cycle else []
 
 
 def _core(capture: Capture, rows: Rows) -> Rows:
@@ -121,8 +136,10 @@ def clusters(capture: Capture, rows: Rows) -> list[Group]:
         group = group_of(capture, core)
         return [] if group.is_diffuse and dead_time(group)[0] < _LIKELY else [group]
     name, parts = cut
-    if name != "aoa" and _is_agile(whole := group_of(capture, rows), parts):
-        return [whole]
+    if name != "aoa":
+        whole = group_of(capture, rows)
+        if _is_agile(whole, parts) or _is_long_train(whole, parts):
+            return [whole]
     order = np.argsort(parts, kind="stable")
     pieces = np.split(rows[order], np.flatnonzero(np.diff(parts[order])) + 1)
     groups = joined(capture, [clusters(capture, piece) for piece in pieces], _SURE)

@@ -151,8 +151,6 @@ def _lattices(times: Values, period: _Period) -> list[Rows]:
 
 def _keep_step(capture: Capture, one: Rows, other: Rows, period: float) -> bool | None:
     """Whether two lattices have one clock and one amplitude. None if they are never on together."""
-    if capture.times[max(one[0], other[0])] - capture.times[min(one[-1], other[-1])] >= period:
-        return None
     partners = one[_nearest(capture.times[one], capture.times[other])]
     lags = capture.times[other] - capture.times[partners]
     if (is_near := np.abs(lags) < period).sum() < _SHORTEST_CHAIN:
@@ -205,14 +203,21 @@ def _with_parts(capture: Capture, trains: list[_Lattice]) -> list[Rows]:
 def _emitters(capture: Capture, lattices: list[_Lattice]) -> list[Rows]:
     """The lattices, by the clock that they keep."""
     emitters: list[list[_Lattice]] = []
-    for lattice in lattices:
-        verdicts = []
-        for known in emitters:
-            each = (_are_one(capture, own, lattice) for own in known)
+    starts, stops = (capture.times[[own.rows[end] for own in lattices]] for end in (0, -1))
+    periods, owners = np.array([own.period for own in lattices]), np.full(len(lattices), -1)
+    for place, lattice in enumerate(lattices):
+        # Of thousands of short lattices, most have this one's period and are never on with it.
+        is_near = np.maximum(starts, starts[place]) - np.minimum(stops, stops[place]) < periods
+        may_tell, verdicts = is_near | (np.abs(periods / lattice.period - 1) > _SAME_PERIOD), []
+        for number in range(len(emitters)):
+            known = np.flatnonzero(may_tell & (owners == number))
+            each = (_are_one(capture, lattices[own], lattice) for own in known)
             verdicts.append(next((verdict for verdict in each if verdict is not None), None))
         if True in verdicts or None in verdicts:
-            emitters[verdicts.index(True if True in verdicts else None)].append(lattice)
+            owners[place] = verdicts.index(True if True in verdicts else None)
+            emitters[owners[place]].append(lattice)
         else:
+            owners[place] = len(emitters)
             emitters.append([lattice])
     trains = [
         known[0]._replace(rows=np.sort(np.concatenate([own.rows for own in known])))
