@@ -21,8 +21,10 @@ from trisl_jax.training.labels import number_labels
 
 @jax.jit
 def _project(pca: PCA, features: Array) -> Array:
-    with jax.default_matmul_precision("highest"):
-        return pca.project(features)
+    """The components go first. As a second factor, a CPU would copy them all in every call."""
+    columns = jax.lax.optimization_barrier((features - pca.mean[None]).T)
+    projected = jnp.matmul(pca.components, columns, precision="highest")
+    return jax.lax.optimization_barrier(projected).T
 
 
 class ImageSvm(ImageRecogniser, SvmRecogniser):

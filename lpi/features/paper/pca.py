@@ -37,5 +37,5 @@ class PCA(NamedTuple):
         return cls(mean, directions), vectors.T * lengths
 
     def project(self, x: Any) -> Any:
-        """(n, components) from (n, features), for arrays of NumPy or of JAX."""
+        """(n, components) from (n, features)."""
         return (x - self.mean[None]) @ self.components.T
