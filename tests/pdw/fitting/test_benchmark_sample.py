@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from trisl_jax.pdw.fitting import segments
+
 
 @pytest.mark.parametrize(("exact", "seeds", "most_wrong"), [(False, 100, 1), (True, 40, 0)])
 def test_the_numbers_are_true(emitters, predict, exact, seeds, most_wrong):
@@ -22,10 +24,21 @@ def test_the_numbers_are_true(emitters, predict, exact, seeds, most_wrong):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_timeline_parts_modes_that_differ_only_in_values(emitters, predict, seed):
     table, starts = emitters.draw_modes(seed)
-    segments = predict(table, timeline=True)["segments"]
-    found = [segment["start"] for segment in segments]
+    parts = predict(table, timeline=True)["segments"]
+    found = [segment["start"] for segment in parts]
     assert found == pytest.approx(starts, abs=16)
     interval = np.median(np.diff(table["toa_us"]))
-    assert [segment["start_time"] for segment in segments] == pytest.approx(
+    assert [segment["start_time"] for segment in parts] == pytest.approx(
         table["toa_us"].to_numpy()[found], abs=interval / 1000
     )
+
+
+def test_a_train_whose_head_changes_is_cut_before_it_is_described(emitters, predict, monkeypatch):
+    table, starts = emitters.draw_modes(0)
+    monkeypatch.setattr(segments, "_HEAD", starts[1] + 100)
+    monkeypatch.setattr(segments, "_LONGEST_PART", 1024)
+    described, describe = [], segments.describe
+    monkeypatch.setattr(segments, "describe", lambda p: described.append(p) or describe(p))
+    found = [segment["start"] for segment in predict(table, timeline=True)["segments"]]
+    assert found == pytest.approx(starts, abs=16)
+    assert max(len(part.times) for part in described) < len(table)

@@ -26,6 +26,9 @@ from trisl_jax.pdw.records import MIN_PULSES, PARAMETERS
 _LONGEST_PART = 4096
 """A longer part of a train of several modes is cut before it is fitted, and joined afterwards."""
 
+_HEAD = 2**17
+"""Pulses. They hold several turns of the longest cycles."""
+
 _AMPLE = 1024
 """The pulses from which a segment's own description needs no second opinion."""
 
@@ -65,9 +68,15 @@ def _cut(part: Pulses, segment: _Segment | None) -> int | None:
     return change and change.row
 
 
+def _begins_as_one_mode(pulses: Pulses) -> bool:
+    """Describing a very long train whole takes gigabytes, and is wasted if its head changes."""
+    return len(pulses.times) <= 2 * _HEAD or _is_sound(_segment(pulses.part(0, _HEAD), 0))
+
+
 def _cut_or_segment(part: Pulses, start: int, *, is_whole: bool) -> int | _Segment:
     """The row at which to cut a part that begins at `start`, or else its description."""
-    if len(part.times) > _LONGEST_PART and not is_whole and (row := _cut(part, None)):
+    may_be_one = is_whole and _begins_as_one_mode(part)
+    if len(part.times) > _LONGEST_PART and not may_be_one and (row := _cut(part, None)):
         return start + row
     segment = _segment(part, start)
     return start + row if (row := _cut(part, segment)) else segment
