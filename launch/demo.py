@@ -18,7 +18,7 @@ from .arguments import Call
 from .tables import print_table
 
 _PDW = {
-    "steps": 300,
+    "steps": 150,
     "data.fixed": False,
     "data.pulses": 768,
     "data.unlabelled": 100,

@@ -221,6 +221,11 @@ def _is_flawed(own: Examined) -> bool:
     return own.choice.fit is None or own.choice.fit.residual.misfit > _MOST_MISFIT
 
 
+def _is_final(fit: Fit) -> bool:
+    """Whether a part is so simple, and so well explained, that no other start could do better."""
+    return fit.is_clean and fit.guess.cost < _DEAREST and not fit.guess.shape.triangle
+
+
 def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> list[Examined]:
     """The two pulses of a record, the stronger first, if two explain it far better than one."""
     if not first.fits or first.pulse.whole or first.doubt > STRANGE or not (seeds := _seeds(first)):
@@ -235,8 +240,13 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
             return False
         return best.arrived.echoed <= _MOST_MISFIT or not _are_echoes(whole.iq, pair)
 
-    tries = (_pair(whole, render(_in_record(first, seed, 0), samples), examine) for seed in seeds)
-    pairs = [pair for pair in tries if pair and not _has_click(pair.pulses) and is_better(pair)]
+    pairs = []
+    for seed in seeds:
+        pair = _pair(whole, render(_in_record(first, seed, 0), samples), examine)
+        if pair and not _has_click(pair.pulses) and is_better(pair):
+            pairs.append(pair)
+            if all(map(_is_final, pair.fits)):
+                break
     if not pairs:
         return [first]
     pulses, fits, _ = min(pairs, key=lambda pair: pair.length(samples))

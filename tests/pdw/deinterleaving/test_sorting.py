@@ -208,8 +208,13 @@ def test_an_echo_is_no_emitter_and_spoils_none(pris, rf, kind, columns):
 
 @pytest.mark.parametrize(
     "other",
-    [{"pris": 400.004}, {"pris": 400, "rf": 9450}, {"pris": 400, "amplitude": -50}],
-    ids=["its own clock", "its own carrier", "as strong"],
+    [
+        {"pris": 400.004},
+        {"pris": 400, "rf": 9450},
+        {"pris": 400, "amplitude": -50},
+        {"pris": 400, "pw": 10},
+    ],
+    ids=["its own clock", "its own carrier", "as strong", "its own width"],
 )
 def test_a_radar_that_follows_another_closely_is_no_echo(other):
     follower = radar(**{"aoa": 75, "amplitude": -62, "start": 13, "seed": 1} | other)
@@ -221,3 +226,20 @@ def test_a_long_train_of_slow_slides_is_one_emitter_and_two_radars_in_step_are_t
     assert_sorted(*mixed(radar(100, *slides, stop=1e6, errors=0.1), columns=slice("pw_us")))
     in_step = radar(100, stop=5e5), radar(100, 9600, 5, start=41, stop=5e5, seed=1)
     assert_sorted(*mixed(*in_step, columns=slice("pw_us")))
+
+
+@pytest.mark.parametrize(
+    ("pris", "delays", "stop", "kind"),
+    [
+        (1000, (12, 47), 3e5, "constant"),
+        (np.repeat([800, 1000, 1300], 20), (12,), 4e5, "dwell_switch"),
+        (1000, (12,), 27e3, "unknown"),
+    ],
+    ids=["two of one power", "dwells", "too few pulses"],
+)
+def test_echoes_from_the_radars_own_bearing_make_no_stagger(pris, delays, stop, kind):
+    echoes = [radar(pris, amplitude=-60, start=late, stop=stop, seed=late) for late in delays]
+    table, truth = mixed(radar(pris, stop=stop), *echoes)
+    (record,) = pdw.predict(table)
+    assert record["pri"]["label"] == kind
+    assert record["pulses"] == pytest.approx(np.sum(truth == 0), abs=3)

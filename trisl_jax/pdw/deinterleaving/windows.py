@@ -8,7 +8,7 @@ import numpy as np
 from trisl_jax.pdw.deinterleaving.capture import Capture, Rows, Values, capture_of, middle, quantile
 from trisl_jax.pdw.deinterleaving.claims import NOBODY
 from trisl_jax.pdw.deinterleaving.clusters import FEWEST
-from trisl_jax.pdw.deinterleaving.echoes import ECHO, echoes_among
+from trisl_jax.pdw.deinterleaving.echoes import ECHO, without_echoes
 from trisl_jax.pdw.deinterleaving.search import search
 
 WINDOW = 2**16
@@ -74,9 +74,8 @@ def _sort_distinct(
         rows = np.concatenate([np.arange(first, stop), *memory.values()])
         whole = capture_of(times[rows], {name: x[rows] for name, x in columns.items()}, least)
         groups = search(whole.head(stop - first))
-        for place in sorted(echoes_among(whole, groups), reverse=True):
-            echo = first + groups.pop(place)
-            numbers[echo[numbers[echo] == NOBODY]] = ECHO
+        groups, echoes = without_echoes(whole, groups)
+        numbers[first + echoes[numbers[first + echoes] == NOBODY]] = ECHO
         known = _carried_on(groups, numbers[first:start])
         ends = stop - first + np.cumsum([0, *map(len, memory.values())])
         remembered = dict(

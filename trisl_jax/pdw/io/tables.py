@@ -217,7 +217,9 @@ def _deinterleaved(pulses: Table, sort: Sorter) -> tuple[Table, int]:
     """
     numbers = sort_rows(pulses, sort)
     has_echoes, numbers = np.any(numbers < -1), np.maximum(numbers, -1)
-    is_large = np.bincount(numbers + 1) >= (1 if _are_brief(pulses, numbers) else MIN_PULSES)
+    is_short = has_echoes and np.bincount(numbers + 1)[1:].max(initial=0) < MIN_PULSES
+    is_brief = is_short or _are_brief(pulses, numbers)
+    is_large = np.bincount(numbers + 1) >= (1 if is_brief else MIN_PULSES)
     is_large[0] = False
     is_kept = is_large[numbers + 1]
     is_alone = is_large.sum() <= len(pd.unique(pulses.ids["sensor"][is_kept]))
