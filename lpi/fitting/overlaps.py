@@ -221,9 +221,13 @@ def _is_flawed(own: Examined) -> bool:
     return own.choice.fit is None or own.choice.fit.residual.misfit > _MOST_MISFIT
 
 
-def _is_final(fit: Fit) -> bool:
-    """Whether a part is so simple, and so well explained, that no other start could do better."""
-    return fit.is_clean and fit.guess.cost < _DEAREST and not fit.guess.shape.triangle
+def _is_final(pair: _Pair) -> bool:
+    """Whether both are well explained, in bands too far apart for another start to help."""
+    if not all(fit.is_clean and fit.guess.cost < _DEAREST for fit in pair.fits):
+        return False
+    found = [own.measurements() for own in pair.pulses]
+    centres, bands = np.array([[own["center_hz"], own["bandwidth_hz"]] for own in found], float).T
+    return bool(np.ptp(centres) > bands.sum())
 
 
 def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> list[Examined]:
@@ -245,7 +249,7 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
         pair = _pair(whole, render(_in_record(first, seed, 0), samples), examine)
         if pair and not _has_click(pair.pulses) and is_better(pair):
             pairs.append(pair)
-            if all(map(_is_final, pair.fits)):
+            if _is_final(pair):
                 break
     if not pairs:
         return [first]
