@@ -243,3 +243,18 @@ def test_echoes_from_the_radars_own_bearing_make_no_stagger(pris, delays, stop, 
     (record,) = pdw.predict(table)
     assert record["pri"]["label"] == kind
     assert record["pulses"] == pytest.approx(np.sum(truth == 0), abs=3)
+
+
+def test_a_lone_radar_is_parted_from_its_echoes_where_the_search_finds_nothing(monkeypatch):
+    monkeypatch.setattr(windows, "search", lambda capture: [])
+    echoes = [radar(1000, amplitude=-60, start=late, seed=late) for late in (12, 47)]
+    table, truth = mixed(radar(1000), *echoes)
+    assert np.mean((pdw.deinterleave(table) == 0) == (truth == 0)) > 0.98
+
+
+@pytest.mark.parametrize("pulses", [45, 60, 80, 110])
+def test_echoes_make_no_stagger_in_a_short_table(pulses):
+    stop = 1000 * pulses
+    echoes = [radar(1000, amplitude=-60, start=late, stop=stop, seed=late) for late in (12, 47)]
+    records = pdw.predict(mixed(radar(1000, stop=stop), *echoes)[0])
+    assert [record["pri"]["label"] for record in records] == ["constant"]

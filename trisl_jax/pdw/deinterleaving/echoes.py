@@ -36,16 +36,23 @@ def _is_fixed(delays: Values, pri: float) -> bool:
     return scatter <= min(_STEADY * noise, _BLUNTEST * pri)
 
 
+def _is_repeated(x: Values, direct: Rows, late: Rows) -> bool:
+    """A short table understates its errors, so the direct pulses' own scatter counts too."""
+    scatter = middle(np.abs(np.diff(x[np.unique(direct)])))
+    return middle(np.abs(x[late] - x[direct])) < max(_SAME_READING, 2 * scatter)
+
+
 def _took_a_detour(capture: Capture, direct: Rows, late: Rows) -> bool:
     """Whether the late pulses have the same values, but less power, or else another bearing."""
-    apart = {name: x[late] - x[direct] for name, x in capture.axes.items()}
-    sent = [middle(np.abs(apart[name])) for name in ("rf", "pw") if name in apart]
-    if not sent or not all(difference < _SAME_READING for difference in sent):
+    sent = [x for name, x in capture.axes.items() if name in ("rf", "pw")]
+    if not sent or not all(_is_repeated(x, direct, late) for x in sent):
         return False
     power = capture.amplitude
     if power is not None and (loss := power[direct] - power[late]).any():
         return middle(loss) > _OTHER_READING
-    return "aoa" in apart and middle(np.abs(capture.around(apart["aoa"]))) > _OTHER_READING
+    if (angles := capture.axes.get("aoa")) is None:
+        return False
+    return middle(np.abs(capture.around(angles[late] - angles[direct]))) > _OTHER_READING
 
 
 def _echoes_within(capture: Capture, rows: Rows) -> Rows:
@@ -93,6 +100,9 @@ def _echoed_shares(capture: Capture, groups: list[Rows]) -> Float[np.ndarray, "s
 
 def without_echoes(capture: Capture, groups: list[Rows]) -> tuple[list[Rows], Rows]:
     """The groups' direct pulses, and all the echoes."""
+    # Echoes crowd a lone radar, and in a short table may keep it from being found at all.
+    if not groups and len(_echoes_within(capture, everyone := np.arange(len(capture.times)))):
+        groups = [everyone]
     within = [_echoes_within(capture, rows) for rows in groups]
     groups = [np.setdiff1d(*pair, assume_unique=True) for pair in zip(groups, within, strict=True)]
     shares = _echoed_shares(capture, groups)

@@ -73,8 +73,8 @@ def _sort_distinct(
         first = max(start - int(_OVERLAP * WINDOW), 0)
         rows = np.concatenate([np.arange(first, stop), *memory.values()])
         whole = capture_of(times[rows], {name: x[rows] for name, x in columns.items()}, least)
-        groups = search(whole.head(stop - first))
-        groups, echoes = without_echoes(whole, groups)
+        window = whole.head(stop - first)
+        groups, echoes = without_echoes(window, search(window))
         numbers[first + echoes[numbers[first + echoes] == NOBODY]] = ECHO
         known = _carried_on(groups, numbers[first:start])
         ends = stop - first + np.cumsum([0, *map(len, memory.values())])
