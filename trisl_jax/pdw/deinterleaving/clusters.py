@@ -67,8 +67,10 @@ def _is_train(whole: Group, parts: int) -> bool:
 
 def _is_long_train(whole: Group, parts: Rows) -> bool:
     """Whether the parts hand over often, and on time. Their hundreds of pieces are slow to join."""
+    if len(parts) < _LONG_TRAIN:
+        return False
     handovers, pri = np.diff(whole.times)[np.diff(parts) != 0], whole.typical
-    if len(parts) < _LONG_TRAIN or len(handovers) < _MANY_HANDOVERS:
+    if len(handovers) < _MANY_HANDOVERS:
         return False
     is_timely = np.mean(handovers < 0.5 * pri) <= _STRAYS and np.median(handovers) < 1.5 * pri
     return bool(is_timely) and _is_train(whole, len(np.unique(parts)))

@@ -3,6 +3,7 @@
 A constant train is one lattice of arrival times, and a stagger is several that keep step.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -202,23 +203,21 @@ def _with_parts(capture: Capture, trains: list[_Lattice]) -> list[Rows]:
 
 def _emitters(capture: Capture, lattices: list[_Lattice]) -> list[Rows]:
     """The lattices, by the clock that they keep."""
-    emitters: list[list[_Lattice]] = []
     starts, stops = (capture.times[[own.rows[end] for own in lattices]] for end in (0, -1))
     periods, owners = np.array([own.period for own in lattices]), np.full(len(lattices), -1)
     for place, lattice in enumerate(lattices):
         # Of thousands of short lattices, most have this one's period and are never on with it.
         is_near = np.maximum(starts, starts[place]) - np.minimum(stops, stops[place]) < periods
         may_tell, verdicts = is_near | (np.abs(periods / lattice.period - 1) > _SAME_PERIOD), []
-        for number in range(len(emitters)):
+        for number in range(owners.max() + 1):
             known = np.flatnonzero(may_tell & (owners == number))
             each = (_are_one(capture, lattices[own], lattice) for own in known)
             verdicts.append(next((verdict for verdict in each if verdict is not None), None))
         if True in verdicts or None in verdicts:
             owners[place] = verdicts.index(True if True in verdicts else None)
-            emitters[owners[place]].append(lattice)
         else:
-            owners[place] = len(emitters)
-            emitters.append([lattice])
+            owners[place] = owners.max() + 1
+    emitters = (list(itertools.compress(lattices, owners == n)) for n in np.unique(owners))
     trains = [
         known[0]._replace(rows=np.sort(np.concatenate([own.rows for own in known])))
         for known in emitters
