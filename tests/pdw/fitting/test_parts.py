@@ -27,7 +27,7 @@ def test_the_path_in_pieces_is_viterbis(rows):
     rng = np.random.default_rng(rows)
     held = np.repeat(rng.integers(3, size=rows), 11)[:rows]
     scores = rng.normal(size=(rows, 3)) + 2 * np.eye(3)[held]
-    assert held_path(scores, 3.0).tolist() == viterbi(scores, 3.0)
+    assert held_path(scores.T, 3.0).tolist() == viterbi(scores, 3.0)
 
 
 @pytest.mark.parametrize("queries", [3, 200])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trisl_jax.pdw.fitting.links import GAP, Links
-from trisl_jax.pdw.fitting.noise import Values, median
+from trisl_jax.pdw.fitting.noise import Values, median, quantile
 
 _MOST_SHAPE = 2.0
 """Of the gamma law. Poisson arrivals have 1, and a much narrower law is a jittered clock."""
@@ -52,7 +52,7 @@ class DeadTime(NamedTuple):
     @classmethod
     def fit(cls, interval: Values) -> "DeadTime":
         own = _without_gaps(interval)
-        return cls(min(0.99 * np.quantile(own, 0.005), _LONGEST_DEAD_TIME * own.mean()), own.mean())
+        return cls(min(0.99 * quantile(own, 0.005), _LONGEST_DEAD_TIME * own.mean()), own.mean())
 
     def links(self, first: np.ndarray, second: np.ndarray) -> Links:
         interval, wait = second - first, self.mean - self.dead

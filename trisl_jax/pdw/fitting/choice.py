@@ -86,7 +86,7 @@ def choose(fits: Sequence[Fit], prior: Values) -> tuple[int, Values]:
     scores = by_kind + log_prior
     if fits[best].rival:
         scores[KINDS.index(fits[best].rival)] = scores.max() - _RIVAL
-    chances = np.exp(scores - scipy.special.logsumexp(scores, axis=-1))
+    chances = scipy.special.softmax(scores)
     if _is_glimpsed(fits[best]):
         chances = _GLIMPSED * chances + (1 - _GLIMPSED) / len(KINDS)
     return best, chances

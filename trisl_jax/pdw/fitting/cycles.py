@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # Its submodules load on first use.
 
 from trisl_jax.pdw.fitting.levels import Levels
 from trisl_jax.pdw.fitting.noise import (
@@ -14,8 +13,10 @@ from trisl_jax.pdw.fitting.noise import (
     Noise,
     Values,
     fit_noise,
+    log_sum,
     median,
     or_misfit,
+    quantile,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import (
@@ -61,7 +62,7 @@ class Cycle(NamedTuple):
 
 def _spreads(x: Values, receiver: Receiver) -> list[float]:
     """That of most values; and that of nearly all, if a rare level may lie far outside."""
-    most, nearly_all = (float(np.ptp(np.quantile(x, [q, 1 - q]))) for q in (0.1, _RAREST))
+    most, nearly_all = (float(np.ptp(quantile(x, [q, 1 - q]))) for q in (0.1, _RAREST))
     return [most, nearly_all] if nearly_all > max(3 * most, receiver.same) else [most]
 
 
@@ -72,11 +73,12 @@ def _repeat(series: Series, receiver: Receiver, spread: float) -> tuple[int, flo
     slot = np.cumulative_sum(
         np.where(np.diff(stretch), MAX_CYCLE + 1, steps), include_initial=True
     ).astype(int)
-    grid = np.full(slot[-1] + MAX_CYCLE + 1, np.nan)
-    grid[slot] = x
-    apart = np.abs(grid[slot + np.arange(1, MAX_CYCLE + 1)[:, None]] - x)
-    pairs = np.isfinite(apart).sum(axis=1)
-    distance = np.nansum(np.minimum(apart, spread / 2), axis=1) / np.maximum(pairs, 1)
+    grid = np.full(slot[-1] + MAX_CYCLE + 1, np.nan, np.float32)
+    grid[slot] = x - x[0]
+    later = np.lib.stride_tricks.sliding_window_view(grid[1:], MAX_CYCLE)[slot]
+    apart = np.abs(later - grid[slot, None])
+    pairs = np.count_nonzero(np.isfinite(apart), axis=0)
+    distance = np.fmax(np.minimum(apart, spread / 2), 0).sum(axis=0) / np.maximum(pairs, 1)
     usable = pairs >= max(12, 0.05 * len(x))
     if usable.sum() < 2:
         return None
@@ -86,7 +88,7 @@ def _repeat(series: Series, receiver: Receiver, spread: float) -> tuple[int, flo
     allowance = max(0.15 * (most - least), 0.25 * least)
     close = usable & (distance <= max(least + allowance, min(receiver.floor, (least + most) / 2)))
     lag = int(close.argmax())
-    return (lag + 1, median(apart[lag][np.isfinite(apart[lag])])) if lag else None
+    return (lag + 1, median(apart[np.isfinite(apart[:, lag]), lag])) if lag else None
 
 
 def _by_folding(series: Series, receiver: Receiver) -> Values | None:
@@ -166,16 +168,15 @@ def _align(series: Series, values: Values, noise: Noise) -> tuple[Rows, float]:
     block = numbered((np.diff(stretch) > 0) | (np.arange(1, len(stretch)) % _BLOCK == 0))
     starts = first_rows(block)
     slot = np.round(series.place - series.place[starts][block]).astype(int)
-    density = noise.log_density(series.x[:, None] - values, values**2)
+    density = noise.log_density(series.x - values[:, None], values[:, None] ** 2)
     # After a miscounted interval, a value is still one of the cycle's.
-    any_value = or_misfit(
-        scipy.special.logsumexp(density, axis=-1) - np.log(period), series.log_background
-    )
-    positions = (slot[:, None] + np.arange(period)) % period
-    scores = np.take_along_axis(or_misfit(density, any_value[:, None]), positions, axis=1)
-    totals = np.add.reduceat(scores, starts)
-    likelihood = np.sum(scipy.special.logsumexp(totals, axis=-1) - np.log(period))
-    return (slot + totals.argmax(axis=1)[block]) % period, float(likelihood)
+    any_value = or_misfit(log_sum(density) - np.log(period), series.log_background)
+    scores = np.tile(or_misfit(density, any_value), (2, 1))
+    first_phase = slot % period * len(slot) + np.arange(len(slot))
+    by_phase = scores.take(first_phase + len(slot) * np.arange(period)[:, None])
+    totals = np.add.reduceat(by_phase, starts, axis=1)
+    likelihood = np.sum(log_sum(totals) - np.log(period))
+    return (slot + totals.argmax(axis=0)[block]) % period, float(likelihood)
 
 
 def fit_cycle(series: Series, values: Values, receiver: Receiver) -> Fit | None:

@@ -9,6 +9,7 @@ from trisl_jax.pdw.fitting import strays
 from trisl_jax.pdw.fitting.chance import DeadTime, Gamma, Lognormal
 from trisl_jax.pdw.fitting.choice import Parameter, checked, choose
 from trisl_jax.pdw.fitting.links import Clock, Links
+from trisl_jax.pdw.fitting.noise import quantile
 from trisl_jax.pdw.fitting.pri import fit_clocks
 from trisl_jax.pdw.fitting.pulses import Pulses
 from trisl_jax.pdw.fitting.receiver import receiver_of
@@ -69,7 +70,7 @@ class _Clocked(NamedTuple):
 
 def _fit_clock(pulses: Pulses, is_own: Flags) -> _Clocked | None:
     interval, prior = np.diff(pulses.times[is_own]), pulses.prior[0]
-    scale = float(np.quantile(interval, 0.25))
+    scale = float(quantile(interval, 0.25))
     receiver = receiver_of("pri", interval / scale, scale if pulses.has_units[0] else None)
     times = (pulses.times[is_own] - pulses.times[0]) / scale
     if not (timings := fit_clocks(times, receiver, KINDS[prior.argmax()])):
@@ -169,7 +170,7 @@ def _fit_values(pulses: Pulses, is_own: Flags, links: Links) -> dict[str, Parame
 
 def _without_clock(pulses: Pulses, is_own: Flags, found: _Clocked | None) -> Description:
     """RF and PW of pulses whose arrival times say nothing, taken as if none were lost."""
-    own = pulses.times[is_own] / np.quantile(np.diff(pulses.times[is_own]), 0.25)
+    own = pulses.times[is_own] / quantile(np.diff(pulses.times[is_own]), 0.25)
     parameters = _fit_values(pulses, is_own, Gamma.fit(np.diff(own)).links(own[:-1], own[1:]))
     if found:
         fit = found.parameter.fit

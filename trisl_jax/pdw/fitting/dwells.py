@@ -17,6 +17,7 @@ from trisl_jax.pdw.fitting.noise import (
     fits_pattern,
     median,
     or_misfit,
+    quantile,
     thinned,
 )
 from trisl_jax.pdw.fitting.paths import held_path
@@ -57,11 +58,11 @@ _LONG_DWELL = 96
 _LEVELS_AT_ONCE = 4
 """Scoring takes several working copies of a table of data by levels, so this bounds memory."""
 
-Scores = Float[np.ndarray, "n levels"]
+Scores = Float[np.ndarray, "levels n"]
 Explain = Callable[[np.ndarray, Noise], tuple[Scores, Scores, Any]]
 """For some levels: each datum's log-density under each, the value it then shows, the background.
 
-The levels are a row that all the data share, or a column with one for each datum.
+The levels are a column that all the data share, or a row with one for each datum.
 """
 
 
@@ -86,10 +87,11 @@ class Dwells(NamedTuple):
 def held_values(x: Values, receiver: Receiver) -> tuple[Values, Noise] | None:
     """The values at which a series rests, and its errors; None if it seldom rests."""
     noise = fit_noise(np.diff(x) / 2**0.5, x[1:] ** 2, receiver.floor)
-    middles = np.sort(np.lib.stride_tricks.sliding_window_view(x, 3), axis=1)
-    low, middle, high = thinned(middles, 8192).T
+    a, b, c = thinned(np.lib.stride_tricks.sliding_window_view(x, 3), 8192).T
+    low, high = np.minimum(a, np.minimum(b, c)), np.maximum(a, np.maximum(b, c))
+    middle = np.clip(a, np.minimum(b, c), np.maximum(b, c))
     deviation = np.sqrt(noise.variance(middle**2))
-    if np.ptp(np.quantile(middle, [0.005, 0.995])) < max(3.9 * median(deviation), receiver.same):
+    if np.ptp(quantile(middle, [0.005, 0.995])) < max(3.9 * median(deviation), receiver.same):
         return None
     rests = middle[np.minimum(middle - low, high - middle) < 2 * deviation]
     levels, elsewhere = peaks(rests, noise, receiver, max(3, len(rests) // 1000))
@@ -99,7 +101,7 @@ def held_values(x: Values, receiver: Receiver) -> tuple[Values, Noise] | None:
 def _weak_levels(scores: Scores, level: Rows, counts: Values, cost: float) -> Flags:
     """The levels that gain too little over the best of the others, held through the same runs."""
     starts = first_rows(level)
-    by_run, own = np.add.reduceat(scores, starts), (np.arange(len(starts)), level[starts])
+    by_run, own = np.add.reduceat(scores, starts, axis=1).T, (np.arange(len(starts)), level[starts])
     chosen, by_run[own] = by_run[own], -np.inf
     gains = np.bincount(own[1], np.maximum(chosen - by_run.max(axis=1) - cost / 2, 0), len(counts))
     is_weak = (gains < _LEVEL_COST) | (counts < 0.002 * len(level))
@@ -127,8 +129,8 @@ def _glides(residual: Values, held: Values) -> bool:
 def _scores(explain: Explain, levels: Values, noise: Noise) -> Scores:
     """The log-likelihood of each datum under each level."""
     starts = range(0, len(levels), _LEVELS_AT_ONCE)
-    parts = (explain(levels[start : start + _LEVELS_AT_ONCE], noise) for start in starts)
-    return np.hstack([or_misfit(density, background) for density, _, background in parts])
+    parts = (explain(levels[start : start + _LEVELS_AT_ONCE, None], noise) for start in starts)
+    return np.vstack([or_misfit(density, background) for density, _, background in parts])
 
 
 def follow_dwells(
@@ -138,8 +140,8 @@ def follow_dwells(
     cost = _SWITCH_COST
     for attempt in range(_ROUNDS):
         level = held_path(scores := _scores(explain, levels, noise), cost)
-        density, shown, background = explain(levels[level, None], noise)
-        x, near = shown[:, 0], fits_pattern(density, background)[:, 0]
+        density, x, background = explain(levels[level], noise)
+        near = fits_pattern(density, background)
         near &= (x - levels[level]) ** 2 <= INLIER**2 * noise.variance(levels[level] ** 2)
         counts = np.bincount(level, near, len(levels))
         means = np.bincount(level, near * x, len(levels)) / np.maximum(counts, 1)
@@ -189,7 +191,7 @@ def _new_rule(order: Rows, lengths: Values) -> int | None:
     logs = np.log(lengths[1:-1])
     # Runs that are cut short, or joined by loss, lie far out. So two borders are tried.
     for share in (0.1, 0.02):
-        is_longer = 1 * (logs > np.mean(np.quantile(logs, [share, 1 - share])))
+        is_longer = 1 * (logs > np.mean(quantile(logs, [share, 1 - share])))
         change = strongest_change([is_longer], shortest=_FEWEST_RUNS, significant=_RULE_EVIDENCE)
         if change:
             before, after = np.split(logs[change.start : change.stop], [change.row - change.start])
@@ -266,8 +268,7 @@ def fit_dwells(series: Series, receiver: Receiver) -> Fit | None:
     """Dwells of RF or PW."""
 
     def explain(levels: np.ndarray, noise: Noise) -> tuple[Scores, Scores, float]:
-        density = noise.log_density(series.x[:, None] - levels, levels**2)
-        return density, np.broadcast_to(series.x[:, None], density.shape), series.log_background
+        return noise.log_density(series.x - levels, levels**2), series.x, series.log_background
 
     guess = held_values(series.x, receiver)
     dwells = guess and follow_dwells(explain, *guess, receiver)

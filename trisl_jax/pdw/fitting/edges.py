@@ -34,6 +34,9 @@ _OUT_OF_STEP = 0.03
 """The share of its swing by which a pattern may be off, when it is carried on."""
 _MOST_NATS = 4.0
 """The most that one parameter of one pulse can say."""
+_BESIDE = 6
+_PLAINLY = 2.0
+"""In nats, what each of so many pulses on either side of an abrupt edge says for its own."""
 
 
 def _by_examples(x: Values, rows: Rows, edge: int, finest: float) -> Values:
@@ -42,12 +45,13 @@ def _by_examples(x: Values, rows: Rows, edge: int, finest: float) -> Values:
     spread = np.ptp(np.nanquantile(x[others], [0.05, 0.95]))
     padded = np.append(x, np.full(_RUN, np.nan)).astype(np.float32)
     sides = np.column_stack([others < edge, others >= edge]).astype(np.float32)
-    apart: Float[np.ndarray, "rows others"] = np.where(rows[:, None] == others, np.inf, 0)
+    apart: Float[np.ndarray, "rows others"] = np.zeros((len(rows), len(others)), np.float32)
+    apart[np.arange(len(rows)), rows - others[0]] = np.inf
     total = np.zeros(len(rows))
     for lag in range(_RUN):
         apart = np.maximum(apart, np.abs(padded[rows + lag, None] - padded[others + lag]))
         for radius in _RADII:
-            shares = (apart < max(radius * spread, finest)) @ sides / sides.sum(axis=0)
+            shares = (apart < float(max(radius * spread, finest))) @ sides / sides.sum(axis=0)
             total -= np.diff(np.log(shares + _UNSEEN))[:, 0]
     return total / (_RUN * len(_RADII))
 
@@ -93,6 +97,19 @@ def _by_patterns(pulses: Pulses, edge: int, names: Collection[str]) -> Values:
     return total
 
 
+def _turn(leaning: Values) -> int:
+    """How many of the pulses are best given to the side before the edge."""
+    return int(np.argmax(np.cumulative_sum(leaning, include_initial=True)))
+
+
+def _is_abrupt(leaning: Values) -> bool:
+    """Whether each pulse near the edge is plainly of its own side, so that no fit could move it."""
+    before, after = np.split(leaning, [_turn(leaning)])
+    # The runs of the last few before the edge reach across it.
+    sides = before[-_RUN - _BESIDE : -_RUN], -after[:_BESIDE]
+    return all(len(side) == _BESIDE and side.min() > _PLAINLY for side in sides)
+
+
 def placed(pulses: Pulses, edge: int, names: Collection[str]) -> int:
     """The row near an edge that best parts the pulses, by the parameters that change there."""
     own = np.flatnonzero(pulses.sieve > 0)
@@ -102,11 +119,13 @@ def placed(pulses: Pulses, edge: int, names: Collection[str]) -> int:
     low, high = max(cut // 4, 1), len(own) - max((len(own) - cut) // 4, 1)
     for _ in range(_ROUNDS):
         rows = np.arange(max(cut - _SEAM, low), min(cut + _SEAM, high))
-        leaning = _by_patterns(pulses, own[cut], names)[own[rows]]
+        leaning = np.zeros(len(rows))
         for name, x in logs.items():
             if np.isfinite(x[rows]).any():
                 leaning += _by_examples(x, rows, cut, 3 * RULINGS[name].finest_share)
-        before, cut = cut, int(rows[0] + np.argmax(np.cumsum(np.append(0, leaning))))
+        if not _is_abrupt(leaning):
+            leaning += _by_patterns(pulses, own[cut], names)[own[rows]]
+        before, cut = cut, int(rows[0] + _turn(leaning))
         if abs(cut - before) <= _MARGIN / 2:
             break
     return int(own[cut])

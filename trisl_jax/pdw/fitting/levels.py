@@ -10,6 +10,7 @@ from trisl_jax.pdw.fitting.noise import (
     Values,
     fit_noise,
     median,
+    quantile,
     robust_variance,
     thinned,
 )
@@ -111,8 +112,8 @@ def _part_touching(groups: list[Values], receiver: Receiver) -> Values:
     spreads = np.sqrt([robust_variance(g - median(g), receiver.floor) for g in groups])
     spreads = np.maximum(spreads, receiver.floor)
     # Errors may be fixed or relative, so a cluster must be too wide on both counts.
-    widths = np.minimum(*(w / np.quantile(w, 0.35) for w in (spreads, spreads / (centres + 1e-9))))
-    parts = np.minimum(widths, 1.15 * sizes / np.quantile(sizes, 0.35))
+    widths = np.minimum(*(w / quantile(w, 0.35) for w in (spreads, spreads / (centres + 1e-9))))
+    parts = np.minimum(widths, 1.15 * sizes / quantile(sizes, 0.35))
     counts = np.where(parts > _TOUCHING, np.round(parts), 1).astype(int)
     pieces = (p for g, n in zip(groups, counts, strict=True) for p in np.array_split(g, n))
     return np.array([median(piece) for piece in pieces])

@@ -1,9 +1,11 @@
 """A receiver's errors, and the likelihood of what a pattern leaves over."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 Values = Float[np.ndarray, " n"]
 
@@ -35,12 +37,19 @@ class Noise(NamedTuple):
         """Gaussian, and as though errors under the floor were raised to it."""
         variance = self.variance(growth)
         unseen = variance - (self.fixed + self.growing * growth)
-        return -0.5 * ((residual**2 + unseen) / variance + np.log(2 * np.pi * variance))
+        peak = -0.5 * (unseen / variance + np.log(2 * np.pi * variance))
+        return peak - residual**2 * (0.5 / variance)
 
 
 def median(x: Values) -> float:
     """The upper median. On short arrays, `np.median` spends most of its time on its options."""
     return float(np.partition(x, len(x) // 2)[len(x) // 2])
+
+
+def quantile(x: ArrayLike, shares: ArrayLike) -> Any:
+    """`np.quantile` of finite values, which is as slow over its options."""
+    rising = np.sort(x)
+    return np.interp(np.multiply(shares, len(rising) - 1), np.arange(len(rising)), rising)
 
 
 def robust_variance(residual: Values, least: float) -> float:
@@ -67,8 +76,15 @@ def fit_noise(residual: Values, growth: Values, floor: float) -> Noise:
 
 def or_misfit(log_density: np.ndarray, log_background: np.ndarray | float) -> np.ndarray:
     """The likelihood when each datum may instead come from a broad background."""
-    ratio = np.exp(np.maximum(log_density - log_background, -50))  # Faster than `np.logaddexp`.
-    return np.log((1 - MISFIT) * ratio + MISFIT) + log_background
+    # NumPy takes the logarithm of a float32 several times as fast, and `np.logaddexp` is slow.
+    ratio = np.exp(np.maximum(log_density - log_background, -50, dtype=np.float32))
+    return np.add(np.log((1 - MISFIT) * ratio + MISFIT), log_background, dtype=float)
+
+
+def log_sum(logs: Float[np.ndarray, "terms n"]) -> Values:
+    """SciPy's `logsumexp` over the first axis, for finite terms, in a tenth of its time."""
+    most = logs.max(axis=0)
+    return most + np.log(np.exp(np.maximum(logs - most, -50, dtype=np.float32)).sum(axis=0))
 
 
 def fits_pattern(log_density: np.ndarray, log_background: np.ndarray | float) -> np.ndarray:
@@ -77,8 +93,10 @@ def fits_pattern(log_density: np.ndarray, log_background: np.ndarray | float) ->
 
 def thinned(x: np.ndarray, most: int = 2048) -> np.ndarray:
     """At most so many rows from all over `x`, at uneven steps that no cycle can keep pace with."""
-    if len(x) <= most:
-        return x
-    golden = (5**0.5 - 1) / 2
-    slot = np.arange(most)
-    return x[((slot + slot * golden % 1) * (len(x) / most)).astype(int)]
+    return x if len(x) <= most else x[(_uneven_slots(most) * (len(x) / most)).astype(int)]
+
+
+@functools.cache
+def _uneven_slots(count: int) -> Values:
+    golden, slot = (5**0.5 - 1) / 2, np.arange(count)
+    return slot + slot * golden % 1

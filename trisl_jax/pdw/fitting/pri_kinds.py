@@ -118,7 +118,7 @@ def dwell_clock(
     """Held PRIs, from a guess at their levels and errors."""
     if not held:
         return None
-    interval, loss = guess.interval[:, None], Loss.of_spans(guess.span)
+    interval, loss = guess.interval, Loss.of_spans(guess.span)
     loss = loss._replace(share=max(loss.share, 0.02))
 
     def explain(levels: np.ndarray, noise: Noise) -> tuple[Scores, Scores, np.ndarray]:

@@ -7,8 +7,8 @@ import numpy as np
 import scipy  # Its submodules load on first use.
 from jaxtyping import Float, Int
 
-from trisl_jax.pdw.fitting.noise import Values
-from trisl_jax.pdw.fitting.scan import information, symbols
+from trisl_jax.pdw.fitting.noise import Values, quantile
+from trisl_jax.pdw.fitting.scan import shared_information, symbols
 from trisl_jax.pdw.records import PulseTrain
 
 _DEVIATIONS = 1.5
@@ -47,7 +47,7 @@ class Pulses(NamedTuple):
 
     def _chances(self, classes: slice) -> np.ndarray:
         logits = self.logits[self.window[0] : self.window[-1] + 1].mean(axis=0)[:, classes]
-        return np.exp(logits - scipy.special.logsumexp(logits, axis=-1)[:, None])
+        return scipy.special.softmax(logits, axis=-1)
 
     @property
     def prior(self) -> Float[np.ndarray, "3 kinds"]:
@@ -73,7 +73,7 @@ def _holds_time_since_last(intervals: Values, values: np.ndarray, sieve: Values)
     readings = [np.diff(times[is_own]) for times in (ends - intervals, ends)]
     is_split = np.diff(np.flatnonzero(is_own)) > 1
     if is_split.any() and not is_split.all():
-        shortest = np.quantile(readings[0][~is_split], 0.1)
+        shortest = quantile(readings[0][~is_split], 0.1)
         after, before = (np.clip(own / shortest, 0.5, 1) for own in readings)
         if abs(np.sum(before - after)) > _DEVIATIONS * np.linalg.norm(before - after) + 0.2:
             return bool(before.sum() > after.sum())
@@ -81,18 +81,15 @@ def _holds_time_since_last(intervals: Values, values: np.ndarray, sieve: Values)
     steps = [symbols(step, 1e-3 * np.nanmax(np.abs(step), initial=0) + 1e-30) for step in steps]
 
     def dependence(own: Values) -> float:
-        is_long = own > 1.2 * np.quantile(own, 0.3)
-        tables = [
-            np.bincount(2 * s + is_long, minlength=2 * s.max() + 2).reshape(-1, 2) for s in steps
-        ]
-        return sum(information(table).sum() - information(table.sum(axis=0)) for table in tables)
+        is_long = own > 1.2 * quantile(own, 0.3)
+        return sum(shared_information(step, is_long) for step in steps)
 
     return dependence(readings[1]) > dependence(readings[0]) + _CLEARLY
 
 
 def _summable(intervals: Values) -> Values:
     """The same, but for any so far from the rest that they would vanish from a sum, or swamp it."""
-    intervals = np.minimum(intervals, _LONGEST_GAP * (typical := np.quantile(intervals, 0.75)))
+    intervals = np.minimum(intervals, _LONGEST_GAP * (typical := quantile(intervals, 0.75)))
     return np.maximum(intervals, max(_SHORTEST * typical, _PRECISION * intervals.sum()))
 
 

@@ -8,7 +8,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # Its submodules load on first use.
 
 from trisl_jax.pdw.fitting.levels import Levels, clusters, have_equal_shares, joined, peaks
 from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
@@ -16,8 +15,10 @@ from trisl_jax.pdw.fitting.noise import (
     NUMBER_COST,
     Noise,
     Values,
+    log_sum,
     median,
     or_misfit,
+    quantile,
     robust_variance,
     thinned,
 )
@@ -110,7 +111,7 @@ def _jitter_spectrum(
 def fit_jitter(interval: Values, law: str, floor: float) -> tuple[Renewal, float]:
     """The likeliest clock with uniform or Gaussian jitter, and the deviation of its PRI."""
     own = _without_gaps(interval)
-    shortest, step = np.quantile(thinned(own), 0.05), 0.02
+    shortest, step = quantile(thinned(own), 0.05), 0.02
     size, omega = _grid(step, own)
     blur, at = max(0.8 * step, floor), np.round(own / step).astype(int)
     counts = np.bincount(at)
@@ -176,12 +177,10 @@ def _another_level(levels: Levels, clock: Renewal, interval: Values) -> tuple[fl
 def _levels_by_valleys(groups: list[Values], receiver: Receiver) -> Levels | None:
     """A first guess at the levels, one for each cluster of intervals."""
     sizes = np.array([len(group) for group in groups])
-    variance = np.quantile(
-        [robust_variance(g / median(g) - 1, receiver.floor) for g in groups], 0.4
-    )
+    variance = quantile([robust_variance(g / median(g) - 1, receiver.floor) for g in groups], 0.4)
     if variance >= _WIDEST_LEVEL**2 + receiver.floor**2:
         return None
-    values = np.array([median(group) for group in groups])[sizes > 0.2 * np.quantile(sizes, 0.7)]
+    values = np.array([median(group) for group in groups])[sizes > 0.2 * quantile(sizes, 0.7)]
     return Levels(values, np.ones(len(values)), Noise(0.0, variance, receiver.floor**2))
 
 
@@ -192,8 +191,8 @@ def _levels_by_errors(x: Values, receiver: Receiver) -> Levels | None:
         noise = Noise(0.0, error**2, receiver.floor**2)
         values, _ = peaks(x, noise, receiver, 3)
         if len(values):
-            each = noise.log_density(x[:, None] - values, values**2)
-            density = scipy.special.logsumexp(each, axis=-1) - np.log(len(values))
+            each = noise.log_density(x - values[:, None], values[:, None] ** 2)
+            density = log_sum(each) - np.log(len(values))
             evidence = or_misfit(density, 0.0).sum() - NUMBER_COST / 2 * len(values)
             levels = Levels(values, np.ones(len(values)), noise)
             guesses.append((not levels.are_slices(), evidence, levels))
@@ -223,7 +222,7 @@ def _refit(levels: Levels, clock: Renewal, interval: Values, receiver: Receiver)
         ),
     )
     noise = law(float(np.average(squares, weights=counts)))
-    kept = counts > max(2.5, 0.2 * np.quantile(counts, 0.7))
+    kept = counts > max(2.5, 0.2 * quantile(counts, 0.7))
     return joined(Levels(values[kept], counts[kept], noise), receiver) if kept.any() else None
 
 
@@ -263,7 +262,7 @@ def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] 
     """The levels of a PRI, told from their sums by how common they are. None if there are none."""
     own = _without_gaps(interval)
     sample = thinned(own, _SAMPLE)
-    short = sample[sample < 1.9 * np.quantile(sample, 0.03)]  # Too short to be sums.
+    short = sample[sample < 1.9 * quantile(sample, 0.03)]  # Too short to be sums.
     groups = clusters(short, receiver, _MOST_LEVELS) if len(short) > _FEW_INTERVALS else []
     guess = _levels_by_valleys(groups, receiver) if groups else _levels_by_errors(short, receiver)
     if not (levels := _settled(guess, own, receiver)):

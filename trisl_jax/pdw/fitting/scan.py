@@ -1,12 +1,13 @@
 """Where sequences of symbols change their distribution: a scan over windows of every size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
-from trisl_jax.pdw.fitting.noise import Values, thinned
-from trisl_jax.pdw.fitting.series import Rows
+from trisl_jax.pdw.fitting.noise import Values, quantile, thinned
+from trisl_jax.pdw.fitting.series import Flags, Rows, rank
 
 _SIGNIFICANT = 9.0
 """In nats, beyond what the free shares and the choice of a place gain by chance."""
@@ -28,48 +29,64 @@ def symbols(x: Values, same: float, count: int = 12) -> Rows:
     known = thinned(x[np.isfinite(x)])
     if not len(known):
         return np.zeros(len(x), int)
-    edges = np.quantile(known, np.r_[0.01, np.arange(1, count) / count, 0.99])
+    edges = quantile(known, np.r_[0.01, np.arange(1, count) / count, 0.99])
     edges = np.unique(np.round(edges / same)) * same
     edges = np.unique(np.append(edges - same / 2, edges[-1] + same / 2))
-    return np.where(np.isfinite(x), np.searchsorted(edges, x), len(edges) + 1)
+    return np.where(np.isfinite(x), rank(edges, x), len(edges) + 1)
 
 
-def information(counts: np.ndarray) -> np.ndarray:
-    """The log-likelihood of counts under their own shares."""
-    total = counts.sum(axis=-1)
-    return np.sum(counts * np.log(np.maximum(counts, 1)), -1) - total * np.log(np.maximum(total, 1))
+def _count_logs(most: int) -> Values:
+    """n log n for every count. Looking it up is faster than working it out."""
+    counts = np.arange(most + 1)
+    return counts * np.log(np.maximum(counts, 1))
 
 
-def _gains(sequence: Rows, marks: np.ndarray) -> np.ndarray:
-    """For windows given as rows of rising marks, the gain of a cut at each inner mark."""
+def shared_information(sequence: Rows, flags: Flags) -> float:
+    """In nats, how much likelier some flags are if each symbol has its own share of them."""
+
+    def information(own: np.ndarray) -> float:
+        return count_logs[np.bincount(own)].sum() - count_logs[-1]
+
+    count_logs = _count_logs(len(flags))
+    return information(2 * sequence + flags) - information(sequence) - information(flags)
+
+
+def _gains(
+    sequences: Sequence[Rows], marks: Int[np.ndarray, "windows marks"], count_logs: Values
+) -> Iterator[Float[np.ndarray, "windows marks-2"]]:
+    """For each sequence, the gain of a cut at each inner mark of windows that are equally long."""
     distinct, where = np.unique(marks, return_inverse=True)
-    size = sequence.max() + 1
     piece = np.repeat(np.arange(1, len(distinct)), np.diff(distinct))
-    slots = piece * size + sequence[distinct[0] : distinct[-1]]
-    before = np.bincount(slots, minlength=len(distinct) * size).reshape(-1, size).cumsum(axis=0)
-    before = before[where.reshape(marks.shape)]
-    left, whole = before[:, 1:-1] - before[:, :1], before[:, -1:] - before[:, :1]
-    gain = information(left) + information(whole - left) - information(whole)
-    return gain - (np.count_nonzero(whole, axis=-1) - 1)
+    cuts, length = marks[0, 1:-1] - marks[0, 0], marks[0, -1] - marks[0, 0]
+    by_sizes = count_logs[length] - count_logs[cuts] - count_logs[length - cuts]
+    for sequence in sequences:
+        own = sequence[distinct[0] : distinct[-1]]
+        size = (own.max() + 1) * len(distinct)
+        before = np.bincount(own * len(distinct) + piece, minlength=size).cumsum()
+        before = before.reshape(-1, len(distinct)).take(where.reshape(marks.shape), axis=1)
+        left, whole = before[..., 1:-1] - before[..., :1], before[..., -1:] - before[..., :1]
+        gain = sum(count_logs.take(side).sum(axis=0) for side in (left, whole - left))
+        gain += by_sizes - count_logs.take(whole).sum(axis=0)
+        yield gain - (np.count_nonzero(whole, axis=0) - 1)
 
 
 def best_cut(sequences: Sequence[Rows], start: int, stop: int, low: int, high: int) -> int:
     """The row from `low` to `high` that best parts the window from `start` to `stop`."""
     marks = np.r_[start, low : high + 1, stop][None]
-    return low + int(np.argmax(sum(_gains(sequence, marks) for sequence in sequences)))
+    return low + int(np.argmax(sum(_gains(sequences, marks, _count_logs(stop - start)))))
 
 
 def strongest_change(
     sequences: Sequence[Rows], *, shortest: int, significant: float = _SIGNIFICANT
 ) -> Change | None:
     """The clearest change that leaves `shortest` rows on either side, if any is significant."""
-    rows = len(sequences[0])
+    count_logs = _count_logs(rows := len(sequences[0]))
     best, found, length = (least := significant + np.log(rows)), None, rows
     while length >= 2 * shortest:
         starts = np.linspace(0, rows - length, round(2 * rows / length) - 1).astype(int)
         cuts = np.unique(np.linspace(shortest, length - shortest, _CUTS).astype(int))
         marks = starts[:, None] + np.r_[0, cuts, length]
-        gains = sum(np.maximum(_gains(sequence, marks), 0) for sequence in sequences)
+        gains = sum(np.maximum(own, 0) for own in _gains(sequences, marks, count_logs))
         window, cut = np.unravel_index(np.argmax(gains), np.shape(gains))
         if np.max(gains) > best:
             best, own = np.max(gains), marks[window]

@@ -23,6 +23,7 @@ DEPENDENT = 0.15
 """From this correlation between neighbours, scatter is not independent."""
 SURE = 0.02
 """The variance of a count of PRIs below which the count is taken as known."""
+_FEW_EDGES = 24
 
 
 class Series(NamedTuple):
@@ -110,10 +111,17 @@ def pieces(rows: int) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
+def rank(edges: Values, x: np.ndarray) -> np.ndarray:
+    """How many of some rising edges lie below each x. Among few, counting beats a search."""
+    if len(edges) > _FEW_EDGES:
+        return np.searchsorted(edges, x)
+    return np.less.outer(edges, x).sum(axis=0, dtype=np.int8).astype(int)
+
+
 def nearest(among: Values, x: np.ndarray) -> np.ndarray:
     """For each x, the row of the closest of some rising values."""
     if len(among) <= np.size(x):
-        return np.searchsorted((among[1:] + among[:-1]) / 2, x)
+        return rank((among[1:] + among[:-1]) / 2, x)
     after = np.minimum(np.searchsorted(among, x), len(among) - 1)
     before = np.maximum(after - 1, 0)
     return np.where(x - among[before] <= among[after] - x, before, after)

@@ -4,8 +4,8 @@ import numpy as np
 
 from trisl_jax.pdw.fitting.cycles import MAX_CYCLE
 from trisl_jax.pdw.fitting.links import GAP, Links
-from trisl_jax.pdw.fitting.noise import Values, median, thinned
-from trisl_jax.pdw.fitting.paths import Totals, best_path
+from trisl_jax.pdw.fitting.noise import Values, median, quantile, thinned
+from trisl_jax.pdw.fitting.paths import EachPiece, Totals, best_path
 from trisl_jax.pdw.fitting.series import Rows, first_rows, numbered
 
 _SPANS = np.arange(1, GAP)
@@ -28,7 +28,7 @@ _EMPTY = 0.15
 
 def _links(interval: Values, span: Values) -> Links:
     pri = interval / span
-    is_gap = interval > GAP * np.quantile(thinned(pri), 0.8)
+    is_gap = interval > GAP * quantile(thinned(pri), 0.8)
     span = np.where(is_gap, interval / pri[~is_gap].mean(), span)
     return Links(interval, np.where(is_gap, -np.inf, 0), span, np.zeros(len(span)), is_gap)
 
@@ -41,16 +41,21 @@ def as_received(interval: Values) -> Links:
 def by_continuity(interval: Values, floor: float) -> Links:
     """The counts of PRIs under which the PRI changes least from one interval to the next."""
     change = np.diff(np.log(interval), prepend=np.log(interval[0])).astype(np.float32)
-    ratios = np.log(_SPANS[:, None] / _SPANS).astype(np.float32)
-    least = np.float32(max(0.01, floor))
+    ratios = np.log(_SPANS / _SPANS[:, None]).astype(np.float32)
+    least, lost = float(max(0.01, floor)), np.float32(_LOST_COST * _SPANS[:, None])
 
-    def advance(total: Totals, row: np.ndarray) -> tuple[Totals, np.ndarray]:
+    def score(step: np.ndarray) -> np.ndarray:
         # Small steps of all sizes are alike in their logarithm, and large ones ever rarer.
-        step = np.minimum(np.abs(change[row, None, None] - ratios), np.float32(2))
-        scores = total[:, None] - (np.log(step + least) + 2 * step)
-        return scores.max(axis=2) - _LOST_COST * _SPANS, scores.argmax(axis=2)
+        step = np.minimum(np.abs(step), 2)
+        return -2 * step - np.log(step + least)
 
-    return _links(interval, 1.0 * _SPANS[best_path(advance, len(interval), len(_SPANS))])
+    def advance(total: Totals, row: EachPiece) -> Totals:
+        return np.max(total[:, None] + score(change[row] - ratios[..., None]), axis=0) - lost
+
+    def entry(state: EachPiece, row: EachPiece) -> Totals:
+        return score(change[row] - ratios.take(state, axis=1))
+
+    return _links(interval, 1.0 * _SPANS[best_path(advance, entry, len(_SPANS), len(interval))])
 
 
 def _frame_length(times: Values, floor: float) -> float | None:
@@ -85,7 +90,7 @@ def by_frame(times: Values, floor: float) -> list[Values]:
     if not (length := _frame_length(times, floor)) or length < 1.2:
         return []
     # A tight cluster of short intervals is of pairs of pulses, which only finer bins part.
-    low, high = np.quantile(thinned(np.diff(times)), [0.05, 0.12])
+    low, high = quantile(thinned(np.diff(times)), [0.05, 0.12])
     finer = [_BINS_A_PAIR / low] if _CLOSEST_PAIR < low < 0.25 and high < 1.2 * low else []
     cycles = (_folded(times[:4096], length, floor, bins) for bins in (_BINS_A_PRI, *finer))
     return [pris for pris in cycles if pris is not None]

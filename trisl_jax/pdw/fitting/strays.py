@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Float
 
 from trisl_jax.pdw.fitting.links import Clock, log_background
-from trisl_jax.pdw.fitting.noise import MISFIT, Values, median
-from trisl_jax.pdw.fitting.paths import Totals, best_path
+from trisl_jax.pdw.fitting.noise import MISFIT, Values, median, quantile
+from trisl_jax.pdw.fitting.paths import EachPiece, Totals, best_path
 from trisl_jax.pdw.fitting.series import Flags, pieces
 
 _REACH = 8
@@ -32,7 +32,7 @@ def _odds(x: Values, is_own: Flags, reach: float) -> Values:
     if len(own) < 2:
         return np.zeros(len(x))
     reach_each = np.maximum(
-        reach * np.maximum(np.abs(x), 0.5), 4 * np.ptp(np.quantile(own, [0.05, 0.95])) / len(own)
+        reach * np.maximum(np.abs(x), 0.5), 4 * np.ptp(quantile(own, [0.05, 0.95])) / len(own)
     )
     near_own, near_strays = (
         np.diff(np.searchsorted(side, [x - reach_each, x + reach_each]), axis=0)[0]
@@ -52,20 +52,20 @@ def stray_rate(times: Values, is_own: Flags) -> float:
 
 
 def _link_scores(clock: Clock, times: Values, rows: slice) -> np.ndarray:
-    earlier = np.arange(rows.start, rows.stop)[:, None] - np.arange(1, _REACH + 1)
+    earlier = np.arange(rows.start, rows.stop) - np.arange(1, _REACH + 1)[:, None]
     first = times[np.maximum(earlier, 0)]
-    scores = clock.links(first, np.broadcast_to(times[rows, None], first.shape)).log_likelihood
-    scores[:, -1] = log_background(times[rows] - first[:, -1]) + np.log(MISFIT)  # Or any further.
+    scores = clock.links(first, np.broadcast_to(times[rows], first.shape)).log_likelihood
+    scores[-1] = log_background(times[rows] - first[-1]) + np.log(MISFIT)  # Or any further.
     return np.where(earlier < 0, np.log(MISFIT), scores)
 
 
-def link_scores(clock: Clock, times: Values) -> Float[np.ndarray, "n reach"]:
+def link_scores(clock: Clock, times: Values) -> Float[np.ndarray, "reach n"]:
     """For each pulse, the likelihood that the emitter's last was so many before it."""
-    return np.concatenate([_link_scores(clock, times, rows) for rows in pieces(len(times))])
+    return np.hstack([_link_scores(clock, times, rows) for rows in pieces(len(times))])
 
 
 def best_chain(
-    scores: Float[np.ndarray, "n reach"], odds: Values, rate: float
+    scores: Float[np.ndarray, "reach n"], odds: Values, rate: float
 ) -> tuple[Flags, float]:
     """The emitter's pulses, and the log-likelihood ratio of that against all being strays.
 
@@ -74,21 +74,19 @@ def best_chain(
         odds: For each pulse, the log-likelihood ratio of its values.
         rate: Of the strays, which arrive at random.
     """
-    scores = scores + (odds - np.log(rate))[:, None]
+    scores = scores + (odds - np.log(rate))
     # The state is the number of strays since the emitter's last pulse.
     states = np.arange(_REACH)
+    by_a_stray = np.where(np.minimum(states + 1, _REACH - 1)[:, None] == states, 0, -np.inf)
 
-    def advance(total: Totals, row: np.ndarray) -> tuple[Totals, np.ndarray]:
-        linked, after = total + scores[row], np.empty_like(total)
-        origin = np.empty(total.shape, np.int16)
-        origin[:] = states - 1
-        after[:, 0], origin[:, 0] = linked.max(axis=1), linked.argmax(axis=1)
-        after[:, 1:] = total[:, :-1]
-        origin[:, -1] += total[:, -1] > total[:, -2]
-        after[:, -1] = np.maximum(total[:, -1], total[:, -2])
-        return after, origin
+    def advance(total: Totals, row: EachPiece) -> Totals:
+        linked = np.max(total + scores.take(row, axis=1), axis=0, keepdims=True)
+        return np.concatenate([linked, total[:-2], total[-2:].max(axis=0, keepdims=True)])
 
-    is_own = best_path(advance, *scores.shape) == 0
+    def entry(state: EachPiece, row: EachPiece) -> Totals:
+        return np.where(state, by_a_stray.take(state, axis=1), scores.take(row, axis=1))
+
+    is_own = best_path(advance, entry, *scores.shape) == 0
     rows = np.flatnonzero(is_own)
     back = np.minimum(np.diff(rows, prepend=-1), _REACH) - 1
-    return is_own, float(scores[rows, back].sum())
+    return is_own, float(scores[back, rows].sum())

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy  # Its submodules load on first use.
 
 from trisl_jax.pdw.fitting.cycles import fit_cycle, proposed_cycles, transitions
 from trisl_jax.pdw.fitting.dwells import fit_dwells
@@ -14,8 +13,10 @@ from trisl_jax.pdw.fitting.noise import (
     Noise,
     Values,
     fits_pattern,
+    log_sum,
     median,
     or_misfit,
+    quantile,
     robust_variance,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
@@ -44,7 +45,7 @@ def scatter_numbers(x: Values, deviation: float, receiver: Receiver) -> tuple[st
     """The kind and the numbers of independent scatter."""
     if receiver.is_steady(deviation):
         return "constant", {"mean": x.mean()}
-    return "jitter", {"mean": x.mean(), "jitter_width": np.ptp(np.quantile(x, [0.01, 0.99])) / 0.98}
+    return "jitter", {"mean": x.mean(), "jitter_width": np.ptp(quantile(x, [0.01, 0.99])) / 0.98}
 
 
 def _scatter(series: Series, receiver: Receiver) -> Fit:
@@ -56,7 +57,7 @@ def _scatter(series: Series, receiver: Receiver) -> Fit:
         near = (x - centre) ** 2 <= INLIER**2 * max(variance, least**2)
         centre = x[near].mean()
     density = Noise(variance, 0, receiver.floor**2).log_density(x - centre, 0)
-    low, high = np.quantile(x[near], [0.02, 0.98])
+    low, high = quantile(x[near], [0.02, 0.98])
     reach = max((high - low) / 1.9, 2 * receiver.floor)
     beyond = np.maximum(np.abs(x - (low + high) / 2) - reach, 0) / max(0.03 * reach, receiver.floor)
     flat = -np.log(2 * reach + 2.5 * max(0.03 * reach, receiver.floor)) - beyond**2 / 2
@@ -86,8 +87,8 @@ def order_of_levels(series: Series, levels: Levels) -> tuple[str, str]:
 
 def _hopping(series: Series, levels: Levels) -> Fit:
     values, counts, noise = levels
-    each = noise.log_density(series.x[:, None] - values, values**2) + np.log(counts / counts.sum())
-    density = scipy.special.logsumexp(each, axis=-1)
+    each = noise.log_density(series.x - values[:, None], values[:, None] ** 2)
+    density = log_sum(each + np.log(counts / counts.sum())[:, None])
     near = fits_pattern(density, series.log_background)
     kind, objection = order_of_levels(series, levels)
     numbers = {"mean": values[nearest(values, series.x[near])].mean(), "levels": values}

@@ -14,6 +14,7 @@ from trisl_jax.pdw.fitting.noise import (
     fit_noise,
     fits_pattern,
     or_misfit,
+    quantile,
     robust_variance,
     thinned,
 )
@@ -112,9 +113,9 @@ class Wave(NamedTuple):
 def _extent(x: Values) -> tuple[float, float]:
     """The lowest and the highest value, strays aside."""
     x = thinned(x)
-    low, high = np.quantile(x, [0.1, 0.9])
+    low, high = quantile(x, [0.1, 0.9])
     x = x[np.abs(x - (low + high) / 2) <= 0.8 * (high - low)]
-    return tuple(np.quantile(x, [0.02, 0.98]))
+    return tuple(quantile(x, [0.02, 0.98]))
 
 
 def _strongest_lines(series: Series) -> list[tuple[float, float]]:

@@ -37,7 +37,7 @@ def class_edges(model: TrainRecogniser, train: PulseTrain) -> list[int]:
     starts = np.arange(0, max(len(x) - GLANCE, 0) + 1, STRIDE)
     logits = model.pooled([x[start : start + GLANCE] for start in starts]).logits
     scores = np.log(scipy.special.softmax(logits, axis=-1) + _DOUBT)
-    switches = np.flatnonzero(np.diff(held_path(scores, _SWITCH_COST)))
+    switches = np.flatnonzero(np.diff(held_path(scores.T, _SWITCH_COST)))
     edges = [0, *one_edge_each(starts[switches] + (GLANCE + STRIDE) // 2), len(x)]
     # A whole stretch tells more than its glances did, so neighbours may turn out alike.
     found = model.recognise([train.part(*span) for span in itertools.pairwise(edges)])
