@@ -69,6 +69,16 @@ def test_a_wide_slide_gains_no_steps_from_loss(predict, received, steps, way):
     assert pri["range"] == pytest.approx([100, 500], 0.005)
 
 
+@pytest.mark.parametrize(("steps", "longest"), [(150, 900), (400, 900), (1000, 400)])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_long_slide_keeps_its_ends_under_loss(predict, received, steps, longest, way):
+    pris = np.linspace(100, longest, steps)[::way]
+    record = predict(received(pris, sent=6000, loss=0.4, error=0.002))
+    assert record["pri"]["period"] == pytest.approx(steps, rel=0.002)
+    assert record["pri"]["range"] == pytest.approx([100, longest], 0.005)
+    assert record["missing_ratio"] == pytest.approx(0.4, abs=0.02)
+
+
 def test_a_wide_jitter_keeps_its_width_under_loss(predict, received):
     pris = np.random.default_rng(1).uniform(55, 145, 1500)
     pri = predict(received(pris, sent=1500, loss=0.4))["pri"]

@@ -8,6 +8,7 @@ import numpy as np
 from trisl_jax.pdw.fitting import strays
 from trisl_jax.pdw.fitting.chance import DeadTime, Gamma, Lognormal
 from trisl_jax.pdw.fitting.choice import Parameter, checked, choose
+from trisl_jax.pdw.fitting.hidden_order import with_hidden_order
 from trisl_jax.pdw.fitting.links import Clock, Links
 from trisl_jax.pdw.fitting.noise import quantile
 from trisl_jax.pdw.fitting.pri import fit_clocks
@@ -75,11 +76,12 @@ def _fit_clock(pulses: Pulses, is_own: Flags) -> _Clocked | None:
     times = (pulses.times[is_own] - pulses.times[0]) / scale
     if not (timings := fit_clocks(times, receiver, KINDS[prior.argmax()])):
         return None
-    best, chances = choose([timing.fit for timing in timings], prior)
-    parameter = Parameter(
-        checked(timings[best].fit), chances, scale, receiver, np.flatnonzero(is_own)
-    )
-    return _Clocked(parameter, timings[best], is_own)
+    fits = [timing.fit for timing in timings]
+    timing = timings[best := choose(fits, prior)[0]]
+    fit = with_hidden_order(fits[best], timing.links.pri_series(1), receiver)
+    chances = choose([fit, *fits], prior)[1]
+    parameter = Parameter(checked(fit), chances, scale, receiver, np.flatnonzero(is_own))
+    return _Clocked(parameter, timing._replace(fit=fit), is_own)
 
 
 def _claim(pulses: Pulses, found: _Clocked, *, is_first: bool) -> Flags:
@@ -158,8 +160,10 @@ def _fit_value(pulses: Pulses, name: str, is_own: Flags, places: Series) -> Para
     series = places._replace(x=x / scale).where(known)
     receiver = receiver_of(name, series.x, scale if pulses.has_units[number] else None)
     fits = fit_values(series, receiver, KINDS[prior.argmax()])
-    best, chances = choose(fits, prior)
-    return Parameter(checked(fits[best]), chances, scale, receiver, np.flatnonzero(is_own)[known])
+    fit = fits[choose(fits, prior)[0]]
+    fit = with_hidden_order(fit, series.where(~fit.misfit), receiver)
+    chances = choose([fit, *fits], prior)[1]
+    return Parameter(checked(fit), chances, scale, receiver, np.flatnonzero(is_own)[known])
 
 
 def _fit_values(pulses: Pulses, is_own: Flags, links: Links) -> dict[str, Parameter]:

@@ -18,8 +18,9 @@ from trisl_jax.pdw.fitting.series import (
     Series,
     numbered,
 )
+from trisl_jax.pdw.fitting.slides import extent, sharpened
 from trisl_jax.pdw.fitting.timings import FEWEST, Timing, timing_of
-from trisl_jax.pdw.fitting.waves import DEEPEST, RISING, describe_wave, find_waves
+from trisl_jax.pdw.fitting.waves import DEEPEST, RISING, Wave, describe_wave, find_waves
 
 _LONGEST_SLIDE = 2 * MAX_CYCLE
 """Up to so many steps, a slide is also followed as a cycle."""
@@ -36,7 +37,21 @@ def _over_time(times: Values, links: Links, mean: float) -> Series:
     return Series(links.interval[rows] / links.span[rows], place, doubt, burst)
 
 
-def _swept(times: Values, guess: Links, receiver: Receiver) -> Iterator[tuple[Timing, Swept]]:
+def _timing(
+    times: Values, swept: Swept, wave: Wave, cost: float, receiver: Receiver
+) -> Timing | None:
+    """Holds a clock against the times. `wave` is that which the single PRIs follow."""
+    clock = Deterministic.fit(swept, times, receiver.floor)
+    own = _over_time(times, clock.links(times[:-1], times[1:]), swept.unit)
+    if len(own.x) < FEWEST or not (named := describe_wave(wave, own, receiver, swept.pulses)):
+        return None
+    kind, numbers, objection = named
+    return timing_of(clock, times, kind, numbers, cost, objection=objection, order=wave.order)
+
+
+def _swept(
+    times: Values, guess: Links, receiver: Receiver
+) -> Iterator[tuple[Timing, Swept, float]]:
     mean = guess.mean_pri
     if len((series := _over_time(times, guess, mean)).x) < FEWEST:
         return
@@ -44,13 +59,8 @@ def _swept(times: Values, guess: Links, receiver: Receiver) -> Iterator[tuple[Ti
         if wave.amplitude > DEEPEST * wave.centre:
             continue
         swept = Swept(wave, mean).refined(times, receiver.floor)
-        clock = Deterministic.fit(swept, times, receiver.floor)
-        own = _over_time(times, clock.links(times[:-1], times[1:]), mean)
-        if len(own.x) >= FEWEST and (named := describe_wave(wave, own, receiver, swept.pulses)):
-            kind, numbers, objection = named
-            more = {"objection": objection, "order": wave.order}
-            if timing := timing_of(clock, times, kind, numbers, cost, **more):
-                yield timing, swept
+        if timing := _timing(times, swept, wave, cost, receiver):
+            yield timing, swept, cost
 
 
 def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]:
@@ -59,8 +69,8 @@ def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]
     for _ in range(2):  # A wave counts the PRIs better than the guess that it came from.
         if not (found := list(_swept(times, guess, receiver))):
             break
-        timings += [timing for timing, _ in found]
-        best, swept = max(found, key=lambda pair: pair[0].fit.evidence)
+        timings += [timing for timing, *_ in found]
+        best, swept, cost = max(found, key=lambda own: own[0].fit.evidence)
         moved, guess = (best.links.span != guess.span) & ~best.links.is_gap, best.links
         if moved.mean() < 0.01:
             break
@@ -69,6 +79,10 @@ def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]
             if _is_as_close(timing.fit, best.fit):
                 return [timing]
             timings.append(timing)
+        sharp = sharpened(swept, times, best.links, receiver.floor)
+        if sharp and (exact := _timing(times, sharp, sharp.wave, cost, receiver)):
+            numbers = {**exact.fit.numbers, "range": extent(sharp)}
+            timings.append(exact._replace(fit=exact.fit._replace(numbers=numbers)))
     return timings
 
 

@@ -1,0 +1,51 @@
+"""Close levels and long cycles are found, and not imagined."""
+
+import numpy as np
+import pytest
+
+from trisl_jax.pdw.fitting.hidden_order import with_hidden_order
+from trisl_jax.pdw.fitting.receiver import receiver_of
+from trisl_jax.pdw.fitting.series import Fit, Series
+
+LEVELS = np.array([0.8, 0.93, 1.02, 1.21])
+
+
+@pytest.mark.parametrize("count", [3, 5, 8])
+def test_close_pri_levels_are_no_jitter(predict, received, count):
+    levels = 100 * (1 + 3.5 * 0.008 * (np.arange(count) - (count - 1) / 2))
+    rng = np.random.default_rng(count)
+    pris = rng.choice(levels, 4000) + 0.8 * rng.normal(size=4000)
+    pri = predict(received(pris, sent=4000, loss=0.3))["pri"]
+    assert pri["label"] == "hopping"
+    assert pri["levels"] == pytest.approx(levels, 0.003)
+
+
+@pytest.mark.parametrize("period", [100, 500])
+@pytest.mark.parametrize(("name", "centre"), [("pri", 100), ("rf", 9400)])
+def test_a_long_cycle_is_a_stagger_with_its_period(predict, received, name, centre, period):
+    cycle = centre * np.random.default_rng(period).choice(LEVELS, period)
+    found = predict(received(**{"pri": 100, name: cycle}, sent=3000, loss=0.1, error=0.002))[name]
+    assert (found["label"], found["period"]) == ("stagger", period)
+    assert found["levels"] == pytest.approx(centre * LEVELS, 0.002)
+
+
+RANDOM = {
+    "uniform": ("jitter", lambda rng, n: rng.uniform(0.7, 1.3, n)),
+    "gaussian": ("jitter", lambda rng, n: rng.normal(1, 0.1, n)),
+    "rounded": ("jitter", lambda rng, n: np.round(rng.uniform(0.7, 1.3, n) * 20) / 20),
+    "arcsine": ("jitter", lambda rng, n: 1 + 0.3 * np.sin(rng.uniform(0, 2 * np.pi, n))),
+    "independent": ("hopping", lambda rng, n: rng.choice(LEVELS, n)),
+    "never twice": ("hopping", lambda rng, n: LEVELS[np.cumsum(rng.integers(1, 4, n)) % 4]),
+    "shuffled": ("hopping", lambda rng, n: rng.permuted(np.tile(LEVELS, (n // 4, 1)), axis=1)),
+}
+
+
+@pytest.mark.parametrize("law", RANDOM)
+@pytest.mark.parametrize("count", [200, 1000, 8000])
+def test_random_values_keep_their_kind(law, count):
+    kind, draw = RANDOM[law]
+    for seed in range(10):
+        x = draw(np.random.default_rng(seed), count).ravel()
+        series = Series(x, np.arange(count, dtype=float), np.zeros(count), np.zeros(count, int))
+        fit = Fit(kind, 0, {"mean": 1, "levels": LEVELS}, 0, np.zeros(count, bool))
+        assert with_hidden_order(fit, series, receiver_of("pw", x, None)).kind == kind

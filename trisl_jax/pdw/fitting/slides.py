@@ -1,0 +1,70 @@
+"""The ends of a long PRI slide. Within each ramp, the square of the PRI is a line over time."""
+
+import numpy as np
+
+from trisl_jax.pdw.fitting.clocks import Swept
+from trisl_jax.pdw.fitting.links import Links
+from trisl_jax.pdw.fitting.noise import INLIER, Values, robust_variance
+from trisl_jax.pdw.fitting.series import Rows, numbered
+from trisl_jax.pdw.fitting.timings import FEWEST
+from trisl_jax.pdw.fitting.waves import DEEPEST, RISING
+
+
+def _lines(time: Values, pri: Values, ramp: Rows, floor: float) -> tuple[float, Values, float]:
+    """The slope of the squares, each ramp's intercept, and the relative error of a PRI."""
+    near = np.ones(len(pri), bool)
+    for _ in range(3):
+        weight = (near + 1e-9) / pri**4
+        when, square = (
+            np.bincount(ramp, weight * own) / np.bincount(ramp, weight) for own in (time, pri**2)
+        )
+        elapsed = time - when[ramp]
+        lever = weight * elapsed
+        slope = lever @ (pri**2 - square[ramp]) / (lever @ elapsed + 1e-30)
+        error = (square[ramp] + slope * elapsed) / (2 * pri**2) - 0.5
+        deviation = max(robust_variance(error, floor) ** 0.5, floor)
+        near = np.abs(error) <= INLIER * deviation
+    return slope, square - slope * when, deviation
+
+
+def extent(slide: Swept) -> Values:
+    """The shortest and the longest PRI. The wave goes half a step beyond each."""
+    return slide.wave.centre + slide.wave.amplitude * (1 - 1 / slide.pulses) * np.array([-1, 1])
+
+
+def sharpened(swept: Swept, times: Values, links: Links, floor: float) -> Swept | None:
+    """The same slide, with its ends where the pulses put them. None if too few show that.
+
+    A wave places its resets only roughly, and there it may take one long PRI for many short ones.
+    """
+    wave, middle = swept.wave, (times[1:] + times[:-1]) / 2
+    if len(singles := np.flatnonzero(links.near & (links.span == 1))) < FEWEST:
+        return None
+    time, pri = middle[singles], links.interval[singles]
+    rise = 4 * wave.centre * wave.amplitude * (1 if wave.shape == RISING else -1)
+    resets = np.round(np.diff(time / (wave.period * swept.unit) - pri**2 / rise))
+    ramp = numbered(resets != 0)
+    slope, intercepts, deviation = _lines(time, pri, ramp, floor)
+    if not ramp[-1] or slope * rise <= 0:
+        return None
+    rise = np.median(-np.diff(intercepts) / resets[resets != 0])
+
+    # Loss never shortens an interval, so the shortest on a line is the slide's own.
+    after = np.searchsorted(time, middle)
+    either = ramp[np.clip([after - 1, after], 0, len(ramp) - 1)]
+    expected = np.sqrt(np.maximum(intercepts[either] + slope * middle, 0))
+    is_on_line = np.abs(links.interval - expected) <= INLIER * deviation * expected
+    low = expected.min(where=is_on_line, initial=wave.centre) - abs(slope) / 4
+    high = np.sqrt(low**2 + abs(rise))
+    if high - low > DEEPEST * (high + low) or slope * rise <= 0:
+        return None
+    start = low if rise > 0 else high
+    return swept._replace(
+        wave=wave._replace(
+            centre=(high + low) / 2,
+            amplitude=(high - low) / 2,
+            period=rise / slope / swept.unit,
+            places=time / swept.unit,
+            phases=(intercepts[ramp] + slope * time - start**2) / rise,
+        )
+    )
