@@ -20,6 +20,7 @@ from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
 from lpi.detection.noise_floor import FRAME, HOP, Floor, measure_floor
 from lpi.detection.ridges import Ridge
+from trisl_jax._host.quantiles import quantile
 
 LONG = 2**15
 """A signal of more samples is followed from block to block."""
@@ -104,7 +105,7 @@ def _is_one_weak_pulse(signals: Sequence[Box]) -> bool:
 
 def _filled(noise: Float[np.ndarray, " bins"]) -> Float[np.ndarray, " bins"]:
     """Without its deep stopbands, in which any leakage would loom."""
-    return np.maximum(noise, 0.3 * np.quantile(noise, 0.75))
+    return np.maximum(noise, 0.3 * quantile(noise, 0.75))
 
 
 def _signals(x: Samples, span: Span, floor: Floor) -> Iterator[_Signal]:
@@ -150,7 +151,7 @@ def _with_band(box: Box, floor: Floor) -> Box:
     frames = floor.whitened[first : max(box.stop // HOP, first + 1)]
     held = scipy.ndimage.uniform_filter1d(frames, _RIDGE_FRAMES, axis=0)
     is_clear = held.max(axis=1) >= np.median(held.max(axis=1))
-    low, high = np.quantile(np.fft.fftfreq(FRAME)[held[is_clear].argmax(axis=1)], [0.05, 0.95])
+    low, high = quantile(np.fft.fftfreq(FRAME)[held[is_clear].argmax(axis=1)], [0.05, 0.95])
     power = box.power or float(floor.noise(box.start, box.stop, 1)[0]) / 4
     return box._replace(low=low - 1 / FRAME, high=high + 1 / FRAME, power=power)
 

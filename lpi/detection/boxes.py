@@ -9,6 +9,7 @@ import scipy
 from jaxtyping import Float
 
 from lpi.detection.extent import Samples
+from trisl_jax._host.quantiles import quantile
 
 Span = tuple[int, int]
 """A start and a stop, in samples or frames."""
@@ -165,7 +166,7 @@ def on_times(power: Float[np.ndarray, " samples"], independent: float) -> list[S
     level = scipy.ndimage.uniform_filter1d(
         power, min(round(32 / independent), max(len(power) // 16, 1))
     )
-    strength = max(np.quantile(level, 0.8) - 1, (level.max() - 4) / 2)
+    strength = max(quantile(level, 0.8) - 1, (level.max() - 4) / 2)
     # Expecting less than the signal's own SNR keeps a fade from passing for a gap.
     if (snr := min(strength / 2, max(2, strength / 30))) < 0.25:
         return None

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Complex, Float
 
+from trisl_jax._host.quantiles import quantile
+
 Samples = Complex[np.ndarray, " samples"]
 Power = Float[np.ndarray, " n"]
 
@@ -93,14 +95,14 @@ def _is_noise(x: Samples, pulse: Samples) -> bool:
         ):
             return False
     is_ragged = power.std() >= min(0.8, 1 - 3.5 / np.sqrt(len(x))) * power.mean()
-    return is_ragged and spectrum.max() <= 8 * np.quantile(spectrum, 0.9)
+    return is_ragged and spectrum.max() <= 8 * quantile(spectrum, 0.9)
 
 
 def _one_of_several(x: Samples) -> tuple[int, int] | None:
     """Of a record with a few like pulses, clearly apart, the longest."""
     size = max(len(x) // 64, 8)
     level = np.convolve(np.abs(x) ** 2, np.ones(size) / size, "same")
-    quiet, loud = np.quantile(level, [0.15, 0.97])
+    quiet, loud = quantile(level, [0.15, 0.97])
     if loud <= 4 * quiet:
         return None
     edges = np.flatnonzero(np.diff(level > (quiet + loud) / 2, prepend=False, append=False))

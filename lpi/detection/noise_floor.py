@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from lpi.detection.boxes import Box
 from lpi.detection.extent import Samples
+from trisl_jax._host.quantiles import quantile, sorted_columns
 
 FRAME = 64
 HOP = FRAME // 2
@@ -58,10 +59,7 @@ class Floor(NamedTuple):
             return self
         near = [box.outside(FRAME) < 0.1 for box in signals]
         held = scipy.ndimage.uniform_filter1d(self.whitened[:4096], 3, axis=0)
-        peaks = (
-            np.quantile(scipy.ndimage.maximum_filter1d(held, 128, axis=0), 0.3, axis=0)
-            / _USUAL_PEAK
-        )
+        peaks = quantile(scipy.ndimage.maximum_filter1d(held, 128, axis=0), 0.3) / _USUAL_PEAK
         lift = np.where(np.any(near, axis=0), np.maximum(peaks, 1), 1).astype(np.float32)
         return self._replace(
             whitened=self.whitened / lift, excess=0 * self.excess, colour=self.colour * lift
@@ -78,7 +76,7 @@ def spectrogram(x: Samples, frame: int = FRAME) -> Float[np.ndarray, "... frames
 def _between_pulses(power: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " bins"]:
     """The mean of each bin over the stretches in which it is quiet."""
     means = power[: len(power) // _STRETCH * _STRETCH].reshape(-1, _STRETCH, FRAME).mean(axis=1)
-    is_quiet = means < _LOUD_STRETCH * np.quantile(means[:: len(means) // 512 + 1], 0.1, axis=0)
+    is_quiet = means < _LOUD_STRETCH * quantile(means[:: len(means) // 512 + 1], 0.1)
     return np.sum(means * is_quiet, axis=0) / np.maximum(is_quiet.sum(axis=0), 1)
 
 
@@ -89,7 +87,7 @@ def _peaks(x: Samples, colour: np.ndarray, level: np.ndarray) -> Float[np.ndarra
         )
     starts = np.linspace(0, len(x) - _FINE_FRAME, min(2 * len(x) // _FINE_FRAME, 512)).astype(int)
     power = spectrogram(x[starts[:, None] + np.arange(_FINE_FRAME)], _FINE_FRAME)[:, 0]
-    fine = _mean_from_quantile(power / level[starts // HOP, None], 0.3)
+    fine = _mean_from_quantile(sorted_columns(power / level[starts // HOP, None]), 0.3)
     highest = 3 * np.repeat(
         scipy.ndimage.maximum_filter1d(colour, 3, mode="wrap"), _FINE_FRAME // FRAME
     )
@@ -100,17 +98,18 @@ def measure_floor(x: Samples) -> Floor:
     """Estimates the noise from the recording itself, pulses and all. Its peak must be near 1."""
     power = spectrogram(x if len(x) >= FRAME else np.pad(x, (0, FRAME - len(x))))
     power += _LEAST_NOISE
-    usual = _mean_from_quantile(power[:: len(power) // 4096 + 1], 0.3)
+    rising = sorted_columns(power[:: len(power) // 4096 + 1])
+    usual = _mean_from_quantile(rising, 0.3)
     if len(x) >= 4 * _STEADY_SAMPLES:
         between = _between_pulses(power)
         usual = np.minimum(usual, between * np.median(usual / between))
     # The gaps of a dense train show in single frames alone.
-    in_gaps = _mean_from_quantile(power[:: len(power) // 4096 + 1], 0.1)
+    in_gaps = _mean_from_quantile(rising, 0.1)
     usual = np.where(in_gaps < usual / 2, in_gaps, usual)
     smooth = scipy.ndimage.median_filter(usual, _COLOUR_BINS, mode="wrap")
     steady = usual if len(x) >= 4 * _STEADY_SAMPLES else smooth
     # A deep stopband holds only leakage, whose bins rise and fall together.
-    stopband = _STOPBAND * np.quantile(smooth, 0.9)
+    stopband = _STOPBAND * quantile(smooth, 0.9)
     passband = smooth > stopband
     colour = np.maximum(np.maximum(smooth, steady), stopband)
     # So does a steep skirt.
@@ -136,20 +135,20 @@ def _excess(energy: Float[np.ndarray, " frames"], bins: int) -> Float[np.ndarray
     # The Hann window makes about two bins move together, and the root halves the spread.
     deviations = (np.sqrt(energy) - 1) * np.sqrt(2 * bins)
     # Where more move together it shows in the lower tail, which pulses leave alone.
-    low, high = np.quantile(deviations, (0.02, 0.2))
+    low, high = quantile(deviations, (0.02, 0.2))
     return deviations / np.clip((high - low) / 1.1, 1, 4)
 
 
-def _mean_from_quantile(power: np.ndarray, share: float) -> np.ndarray:
+def _mean_from_quantile(rising: np.ndarray, share: float) -> np.ndarray:
     """The mean of each column's exponential noise, from a quantile that pulses barely move."""
-    rank = int(share * len(power))
-    expected = np.sum(1 / (len(power) - np.arange(rank + 1)))
-    return np.sort(np.ascontiguousarray(power.T))[:, rank] / float(expected)
+    rank = int(share * len(rising))
+    expected = np.sum(1 / (len(rising) - np.arange(rank + 1)))
+    return rising[rank] / float(expected)
 
 
 def _level(relative: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " frames"]:
     """A radar fills few bins at a time, so the rest show the noise even while it is on."""
-    each_frame = _mean_from_quantile(relative.T, 0.5)
+    each_frame = _mean_from_quantile(sorted_columns(relative.T), 0.5)
     if len(each_frame) < _LEVEL_FRAMES:
         return np.full_like(each_frame, np.median(each_frame))
     level = scipy.ndimage.median_filter(each_frame, _LEVEL_FRAMES, mode="mirror")

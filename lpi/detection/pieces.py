@@ -15,6 +15,7 @@ from jaxtyping import Float
 from lpi.detection.boxes import Box
 from lpi.detection.extent import Samples
 from lpi.detection.noise_floor import spectrogram
+from trisl_jax._host.quantiles import quantile
 
 FRAME = 128
 HOP = FRAME // 2
@@ -91,7 +92,7 @@ def _piece(frames: np.ndarray, bins: np.ndarray, levels: np.ndarray) -> Piece:
     excess = np.maximum(levels[frames, bins] - 1, 1e-6)
     first = frames.min()
     profile = np.bincount(frames - first, excess)
-    power = float(np.quantile(profile, 0.65))
+    power = float(quantile(profile, 0.65))
     # An end frame's share of the power tells how much of it the piece covers.
     filled, on = np.minimum(profile / power, 1), np.flatnonzero(profile > 0.4 * power)
     head, tail = on[0] + 1 - filled[: on[0] + 1].sum(), on[-1] + filled[on[-1] :].sum()
@@ -143,7 +144,7 @@ def leakage(box: Box, levels: Float[np.ndarray, "frames bins"]) -> Float[np.ndar
     above = box.offsets(FRAME) > 0
     # Another signal may lie on one side, and sidelobes lie on both.
     seen = [
-        np.quantile((mean * distance**2)[own], 0.8)
+        quantile((mean * distance**2)[own], 0.8)
         for own in (beside & above, beside & ~above)
         if own.any()
     ]

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from lpi.detection.boxes import Box, best_spans, cut_band, runs
 from lpi.detection.extent import Samples
 from lpi.detection.noise_floor import spectrogram
+from trisl_jax._host.quantiles import quantile, quantile_of_sorted, sorted_columns
 
 FRAME = 2048
 SHORTEST = 4096
@@ -87,7 +88,7 @@ def _median(z: Samples, size: int) -> Samples:
 def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
     """The tone near that frequency, carried on through any pulses; None if it is not steady."""
     phasors = _phasors(x, frequency)
-    limited = phasors / np.maximum(np.abs(phasors), np.quantile(np.abs(phasors), 0.5) + 1e-30)
+    limited = phasors / np.maximum(np.abs(phasors), quantile(np.abs(phasors), 0.5) + 1e-30)
     lines, offsets = (
         np.abs(scipy.fft.fft(limited, 8 * len(phasors))),
         np.fft.fftfreq(8 * len(phasors), _GROUP),
@@ -97,7 +98,7 @@ def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
     phasors = _phasors(x, frequency)
     size = int(np.clip(len(phasors) // 8, 3, 4 * _TRACKED_GROUPS)) | 1
     track = _median(phasors, size)
-    amplitude = np.quantile(np.abs(track), 1 - _TONE_SHARE / 2)
+    amplitude = quantile(np.abs(track), 1 - _TONE_SHARE / 2)
     spans = best_spans(np.abs(track) / (amplitude + 1e-30) - 0.5, 0.2)
     first, last = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
     if (last - first) * _GROUP < max(_TONE_SHARE * len(x), SHORTEST - _GROUP) or len(spans) > 2:
@@ -106,9 +107,9 @@ def _tone(x: Samples, frequency: float) -> tuple[Box, Samples] | None:
     # An oscillator wanders slowly, while modulation moves the phasor from one group to the next.
     noise = np.median(np.abs(np.diff(own)) ** 2) / 1.4
     moves = np.abs(track[size:] - track[:-size]) ** 2
-    stray = np.quantile(np.abs(own - track) ** 2, 0.5)
+    stray = quantile(np.abs(own - track) ** 2, 0.5)
     spectrum = np.abs(scipy.fft.fft(x[first * _GROUP :][:FRAME] * np.hanning(FRAME))) ** 2
-    floor = 3 * np.quantile(spectrum, 0.8) / (0.375 * FRAME * _GROUP)
+    floor = 3 * quantile(spectrum, 0.8) / (0.375 * FRAME * _GROUP)
     if (
         moves.max(initial=0) > 0.3 * amplitude**2 + 30 * noise / size
         or stray > 0.01 * amplitude**2 + floor
@@ -141,7 +142,7 @@ def _quiet_stretches(x: Samples) -> tuple[Samples, np.ndarray]:
     """The samples in short rows, and which of those hold no pulse."""
     stretches = x[: len(x) // 16 * 16].reshape(-1, 16)
     levels = np.mean(np.abs(stretches) ** 2, axis=1)
-    return stretches, levels <= 3 * np.quantile(levels, 0.15)
+    return stretches, levels <= 3 * quantile(levels, 0.15)
 
 
 def _is_gated(follows: Samples) -> bool:
@@ -188,12 +189,11 @@ def _constant_power(x: Samples, box: Box) -> float:
         return 0.0
     # Stretches that are far louder than most hold a pulse as well.
     means = rows.mean(axis=1)
-    usual = rows[means < 1.6 * np.quantile(means, 0.3)]
+    usual = rows[means < 1.6 * quantile(means, 0.3)]
     steadiness = 2 - np.mean(usual**2) / usual.mean() ** 2
     # Gaussian noise has a steadiness of 0, give or take 2/√n. An equal signal brings it to ¼.
     is_steady = (
-        steadiness > max(9 / usual.size**0.5, 0.08)
-        and np.quantile(means, 0.03) > 0.5 * usual.mean()
+        steadiness > max(9 / usual.size**0.5, 0.08) and quantile(means, 0.03) > 0.5 * usual.mean()
     )
     if not is_steady or len(usual) < 0.3 * len(rows):
         return 0.0
@@ -211,7 +211,7 @@ def _lasting_bands(lasting: np.ndarray, frames: int) -> list[Box]:
     lines = lasting > (2 + 8 / frames**0.5) * _around(lasting, 0.5, 128)
     broad = scipy.ndimage.uniform_filter1d(lasting, _COMB_GAP, mode="wrap")
     found = []
-    for floor in (_around(broad, 0.15, FRAME // 2), np.quantile(broad, 0.1)):
+    for floor in (_around(broad, 0.15, FRAME // 2), quantile(broad, 0.1)):
         is_loud = lines | (broad > (1.3 + 1 / frames**0.5) * floor)
         is_loud = scipy.ndimage.binary_closing(np.pad(is_loud, _COMB_GAP), np.ones(_COMB_GAP))[
             _COMB_GAP:-_COMB_GAP
@@ -235,7 +235,7 @@ def _bins(box: Box) -> slice:
 def _is_left_at_times(spectra: np.ndarray, box: Box) -> bool:
     """Whether the band is only a part of a slow sweep's, so that some frames find it empty."""
     held = spectra[:, _bins(box)].sum(axis=1)
-    return bool(np.quantile(held, 0.01) < _EMPTY * np.median(held))
+    return bool(quantile(held, 0.01) < _EMPTY * np.median(held))
 
 
 def _is_one_line(lasting: np.ndarray, mean: np.ndarray, box: Box) -> bool:
@@ -250,9 +250,9 @@ def _is_one_line(lasting: np.ndarray, mean: np.ndarray, box: Box) -> bool:
 
 def notched(x: Samples, box: Box) -> Samples:
     """Without the signal's lines, if they are few; without all its band, if that is narrow."""
-    frequencies, mean = np.arange(FRAME) / FRAME - 0.5, np.quantile(_frames(x), 0.7, axis=0)
+    frequencies, mean = np.arange(FRAME) / FRAME - 0.5, quantile(_frames(x), 0.7)
     inside = (frequencies > box.low) & (frequencies < box.high)
-    is_loud = (mean > 3 * np.quantile(mean, 0.3)) & inside
+    is_loud = (mean > 3 * quantile(mean, 0.3)) & inside
     if is_loud.sum() > max(0.04 * FRAME, 0.4 * inside.sum()):
         return x
     size = scipy.fft.next_fast_len(len(x))
@@ -265,19 +265,16 @@ def take_out(x: Samples) -> Steady:
     if len(x) < SHORTEST:
         return Steady(x, [], [])
     spectra, tones, bands = _frames(x), [], list[Box]()
-    # Quantiles of what is sorted come at once, and NumPy sorts faster than it selects.
-    rising = np.sort(np.ascontiguousarray(spectra.T))
-    lasting = np.median(rising, axis=1) / np.log(2)
+    rising = sorted_columns(spectra)
+    lasting = quantile_of_sorted(rising, 0.5) / np.log(2)
     # A slow sweep is seldom in any one fine bin, but a narrow one is always in a coarse bin.
-    coarse = np.median(
-        scipy.ndimage.uniform_filter1d(spectra, _COARSE_BINS, axis=1, mode="wrap"), axis=0
-    )
+    coarse = quantile(scipy.ndimage.uniform_filter1d(spectra, _COARSE_BINS, mode="wrap"), 0.5)
     for box in (*_lasting_bands(coarse, len(spectra)), *_lasting_bands(lasting, len(spectra))):
         if _is_one_line(lasting, spectra.mean(axis=0), box) or _is_left_at_times(spectra, box):
             continue
         if all(box.clearance(other) > 0 for other in bands) and (power := _constant_power(x, box)):
             bands.append(box._replace(stop=len(x), power=power))
-    often = np.quantile(rising, 1 - _TONE_SHARE * 0.8, axis=1)
+    often = quantile_of_sorted(rising, 1 - _TONE_SHARE * 0.8)
     floor = _around(often, 0.5, 128)
     is_line = (often > (3 + 8 / len(spectra) ** 0.5) * floor) & (
         often == scipy.ndimage.maximum_filter1d(often, 5, mode="wrap")

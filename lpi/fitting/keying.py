@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from jaxtyping import Complex, Float, Int
 
 from lpi.detection.extent import Samples, moment_power
@@ -155,16 +154,21 @@ def _read(chips: Chips, states: int, noise: float) -> _Reading:
     matches = (z[:, None] * phasor(-np.arange(states) / states)).real
     best = matches.max(axis=1)
     amplitude = np.sum(best**2 / lengths) / (np.sum(np.abs(best)) + 1e-30)
+
+    def rivals(amplitude: float) -> Float[np.ndarray, " chips"]:
+        """In nats, how much likelier any symbol is than the best one alone."""
+        return np.log(np.exp(2 * amplitude / noise * (matches - best[:, None])).sum(axis=1))
+
     for _ in range(2):
         # A chip counts as on from about a third of the usual amplitude, as it may have faded.
         faint = 0.7 * amplitude
-        odds = scipy.special.logsumexp(2 * faint * matches / noise, axis=1, b=1 / states)
+        odds = 2 * faint * best / noise + rivals(faint) - np.log(states)
         on = spectra.best_run(odds - faint**2 * lengths / noise)
         on = on if on.stop > on.start else slice(0, len(z))
         amplitude = best[on].sum() / lengths[on].sum()
     symbols, count = symbols[on], on.stop - on.start
     # The doubt that is left about a symbol need not be paid for.
-    doubt = np.log(np.exp(2 * amplitude * (matches[on] - best[on, None]) / noise).sum(axis=1)).sum()
+    doubt = rivals(amplitude)[on].sum()
     cost = min(_code_cost(symbols, states), (count - 1) * np.log(states) + 1 - doubt)
     cost += _CLOCK_COST + np.log(lengths.sum()) + 5 + 1.5 * (states not in _LABELS)
     start, stop = chips.ticks[on.start], chips.ticks[on.stop]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.links import GAP, Links
-from trisl_jax.pdw.fitting.noise import Values, median, quantile
+from trisl_jax.pdw.fitting.noise import Values, median
 
 _MOST_SHAPE = 2.0
 """Of the gamma law. Poisson arrivals have 1, and a much narrower law is a jittered clock."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.levels import Levels
 from trisl_jax.pdw.fitting.noise import (
     INLIER,
@@ -16,7 +17,6 @@ from trisl_jax.pdw.fitting.noise import (
     log_sum,
     median,
     or_misfit,
-    quantile,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import (

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting import strays
 from trisl_jax.pdw.fitting.chance import DeadTime, Gamma, Lognormal
 from trisl_jax.pdw.fitting.choice import Parameter, checked, choose
 from trisl_jax.pdw.fitting.hidden_order import with_hidden_order
 from trisl_jax.pdw.fitting.links import Clock, Links
-from trisl_jax.pdw.fitting.noise import quantile
 from trisl_jax.pdw.fitting.pri import fit_clocks
 from trisl_jax.pdw.fitting.pulses import Pulses
 from trisl_jax.pdw.fitting.receiver import receiver_of

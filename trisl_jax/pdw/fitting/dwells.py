@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.cycles import SHORTEST_DWELL
 from trisl_jax.pdw.fitting.levels import peaks
 from trisl_jax.pdw.fitting.noise import (
@@ -17,7 +18,6 @@ from trisl_jax.pdw.fitting.noise import (
     fits_pattern,
     median,
     or_misfit,
-    quantile,
     thinned,
 )
 from trisl_jax.pdw.fitting.paths import held_path

@@ -4,8 +4,9 @@ import numpy as np
 import scipy  # Its submodules load on first use.
 from jaxtyping import Float
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.cycles import MAX_CYCLE
-from trisl_jax.pdw.fitting.noise import NUMBER_COST, Values, median, quantile
+from trisl_jax.pdw.fitting.noise import NUMBER_COST, Values, median
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import AT_ONCE, Fit, Series, nearest
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.noise import (
     INLIER,
     Noise,
     Values,
     fit_noise,
     median,
-    quantile,
     robust_variance,
     thinned,
 )

@@ -1,11 +1,10 @@
 """A receiver's errors, and the likelihood of what a pattern leaves over."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from numpy.typing import ArrayLike
 
 Values = Float[np.ndarray, " n"]
 
@@ -44,12 +43,6 @@ class Noise(NamedTuple):
 def median(x: Values) -> float:
     """The upper median. On short arrays, `np.median` spends most of its time on its options."""
     return float(np.partition(x, len(x) // 2)[len(x) // 2])
-
-
-def quantile(x: ArrayLike, shares: ArrayLike) -> Any:
-    """`np.quantile` of finite values, which is as slow over its options."""
-    rising = np.sort(x)
-    return np.interp(np.multiply(shares, len(rising) - 1), np.arange(len(rising)), rising)
 
 
 def robust_variance(residual: Values, least: float) -> float:

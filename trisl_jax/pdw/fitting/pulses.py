@@ -7,7 +7,8 @@ import numpy as np
 import scipy  # Its submodules load on first use.
 from jaxtyping import Float, Int
 
-from trisl_jax.pdw.fitting.noise import Values, quantile
+from trisl_jax._host.quantiles import quantile
+from trisl_jax.pdw.fitting.noise import Values
 from trisl_jax.pdw.fitting.scan import shared_information, symbols
 from trisl_jax.pdw.records import PulseTrain
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.levels import Levels, clusters, have_equal_shares, joined, peaks
 from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
 from trisl_jax.pdw.fitting.noise import (
@@ -18,7 +19,6 @@ from trisl_jax.pdw.fitting.noise import (
     log_sum,
     median,
     or_misfit,
-    quantile,
     robust_variance,
     thinned,
 )

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from trisl_jax.pdw.fitting.noise import Values, quantile, thinned
+from trisl_jax._host.quantiles import quantile
+from trisl_jax.pdw.fitting.noise import Values, thinned
 from trisl_jax.pdw.fitting.series import Flags, Rows, rank
 
 _SIGNIFICANT = 9.0

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.cycles import MAX_CYCLE
 from trisl_jax.pdw.fitting.links import GAP, Links
-from trisl_jax.pdw.fitting.noise import Values, median, quantile, thinned
+from trisl_jax.pdw.fitting.noise import Values, median, thinned
 from trisl_jax.pdw.fitting.paths import EachPiece, Totals, best_path
 from trisl_jax.pdw.fitting.series import Rows, first_rows, numbered
 

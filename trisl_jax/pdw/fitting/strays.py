@@ -3,8 +3,9 @@
 import numpy as np
 from jaxtyping import Float
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.links import Clock, log_background
-from trisl_jax.pdw.fitting.noise import MISFIT, Values, median, quantile
+from trisl_jax.pdw.fitting.noise import MISFIT, Values, median
 from trisl_jax.pdw.fitting.paths import EachPiece, Totals, best_path
 from trisl_jax.pdw.fitting.series import Flags, pieces
 

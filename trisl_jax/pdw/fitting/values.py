@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.cycles import fit_cycle, proposed_cycles, transitions
 from trisl_jax.pdw.fitting.dwells import fit_dwells
 from trisl_jax.pdw.fitting.levels import Levels, find_levels, have_equal_shares
@@ -16,7 +17,6 @@ from trisl_jax.pdw.fitting.noise import (
     log_sum,
     median,
     or_misfit,
-    quantile,
     robust_variance,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver

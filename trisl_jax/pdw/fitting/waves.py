@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.cycles import MAX_CYCLE, SHORTEST_SLIDE, fit_cycle
 from trisl_jax.pdw.fitting.noise import (
     INLIER,
@@ -14,7 +15,6 @@ from trisl_jax.pdw.fitting.noise import (
     fit_noise,
     fits_pattern,
     or_misfit,
-    quantile,
     robust_variance,
     thinned,
 )
