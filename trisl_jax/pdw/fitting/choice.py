@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # Its submodules load on first use.
 from jaxtyping import Float
 
-from trisl_jax.pdw.fitting.noise import Values
+from trisl_jax.pdw.fitting.noise import Values, log_sum
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import STRUCTURE, Fit, Rows
 from trisl_jax.pdw.simulation.patterns import KINDS
@@ -86,7 +85,7 @@ def choose(fits: Sequence[Fit], prior: Values) -> tuple[int, Values]:
     scores = by_kind + log_prior
     if fits[best].rival:
         scores[KINDS.index(fits[best].rival)] = scores.max() - _RIVAL
-    chances = scipy.special.softmax(scores)
+    chances = np.exp(scores - log_sum(scores))
     if _is_glimpsed(fits[best]):
         chances = _GLIMPSED * chances + (1 - _GLIMPSED) / len(KINDS)
     return best, chances

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # Its submodules load on first use.
 from jaxtyping import Float, Int
 
 from trisl_jax._host.quantiles import quantile
-from trisl_jax.pdw.fitting.noise import Values
+from trisl_jax.pdw.fitting.noise import Values, log_sum
 from trisl_jax.pdw.fitting.scan import shared_information, symbols
 from trisl_jax.pdw.records import PulseTrain
 
@@ -48,7 +47,7 @@ class Pulses(NamedTuple):
 
     def _chances(self, classes: slice) -> np.ndarray:
         logits = self.logits[self.window[0] : self.window[-1] + 1].mean(axis=0)[:, classes]
-        return scipy.special.softmax(logits, axis=-1)
+        return np.exp(logits - log_sum(logits.T)[:, None])
 
     @property
     def prior(self) -> Float[np.ndarray, "3 kinds"]:
