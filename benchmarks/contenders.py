@@ -182,7 +182,7 @@ def numpy_snr_sweep() -> tuple:
 
     def accuracy(snr_db: float) -> float:
         x = [features(pulse(rng, name, snr_db, fixed=True)) for name in model.classes * 32]
-        guesses = svm.margins(pca.project(np.stack(x))).argmax(axis=1)
+        guesses = svm.margins((x - pca.mean) @ pca.components.T).argmax(axis=1)
         return np.mean(guesses == np.arange(len(x)) % 9)
 
     return lambda: [accuracy(snr_db) for snr_db in SNRS_DB], _same

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpi.detection.extent import Samples
-from lpi.fitting import formula_codes, hopping, keying, propagation, sweeps
+from lpi.fitting import formula_codes, hopping, hybrids, keying, propagation, sweeps
 from lpi.fitting.preparation import searched
 from lpi.fitting.propagation import Received
 from lpi.fitting.residual import Residual, assess
@@ -23,8 +23,8 @@ _SEARCHES: Mapping[Search, tuple[str, ...]] = {
     keying.keyed: ("BPSK", "QPSK", "MPSK"),
     keying.keyed_chirp: ("BPSK/LFM",),
     hopping.hopped: ("2FSK", "4FSK", "Costas", "Stepped"),
-    hopping.hopped_chirps: ("FSK/LFM",),
-    hopping.hopped_codes: ("FSK/BPSK",),
+    hybrids.hopped_chirps: ("FSK/LFM",),
+    hybrids.hopped_codes: ("FSK/BPSK",),
 }
 _RIVALS = {
     "QPSK": ("T1", "T2"),

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from lpi.detection import extent
-from lpi.fitting import hopping, propagation, residual, spectra, sweeps
+from lpi.fitting import propagation, residual, spectra, sweeps
 from lpi.fitting.choice import Choice
 from lpi.fitting.fits import Fit
+from lpi.fitting.hops import phase_breaks, tone_ranks, unwrapped
 from lpi.fitting.keying import ANY_PHASE, shortest_period
 from lpi.fitting.polish import polish
 from lpi.fitting.preparation import Prepared, searched
@@ -103,9 +104,9 @@ def _read_code(guess: Guess) -> Numbers:
 def _hops(shape: Shape, samples: int) -> Numbers:
     count, step = len(shape.tones), shape.period / shape.hops
     middles = shape.rate * step * (np.arange(count) - (count - 1) / 2)
-    tones = hopping.unwrapped(shape.carrier + shape.tones + middles)
-    hops = shortest_period(hopping.tone_ranks(tones, step))
-    breaks = hopping.phase_breaks(shape)
+    tones = unwrapped(shape.carrier + shape.tones + middles)
+    hops = shortest_period(tone_ranks(tones, step))
+    breaks = phase_breaks(shape)
     if not shape.rate and np.mean(np.cos(2 * np.pi * breaks)) > _CONTINUOUS:
         shape = shape._replace(jumps=shape.jumps - np.cumulative_sum(breaks, include_initial=True))
     found = _occupied(shape, samples, centre := (tones.min() + tones.max()) / 2)

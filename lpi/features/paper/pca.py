@@ -1,6 +1,6 @@
 """Principal components, from whichever of the Gram and the covariance matrix is smaller."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # Its submodules load on first use.
@@ -35,7 +35,3 @@ class PCA(NamedTuple):
         lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions))
         directions /= (lengths[:, None] + 1e-30) * scale
         return cls(mean, directions), vectors.T * lengths
-
-    def project(self, x: Any) -> Any:
-        """(n, components) from (n, features)."""
-        return (x - self.mean[None]) @ self.components.T

@@ -38,15 +38,19 @@ def test_grey_and_crop():
 
 @pytest.mark.parametrize("shape", [(12, 40), (40, 12)])
 def test_pca_equals_scikit_learns_up_to_sign(shape):
+    def project(pca, x):
+        return (x - pca.mean) @ pca.components.T
+
     x, fresh = np.random.default_rng(0).normal(size=(2, *shape))
     expected = sklearn.decomposition.PCA(5, svd_solver="full").fit(x).transform(fresh)
     pca, projected = PCA.fit(x, 5)
-    np.testing.assert_allclose(np.abs(pca.project(fresh)), np.abs(expected), atol=1e-8)
-    np.testing.assert_allclose(projected, pca.project(x), atol=1e-8)
-    scaled, projected = PCA.fit(x * np.arange(1, shape[1] + 1), 5, standardise=True)
+    np.testing.assert_allclose(np.abs(project(pca, fresh)), np.abs(expected), atol=1e-8)
+    np.testing.assert_allclose(projected, project(pca, x), atol=1e-8)
+    uneven = x * np.arange(1, shape[1] + 1)
+    scaled, projected = PCA.fit(uneven, 5, standardise=True)
     expected = sklearn.decomposition.PCA(5, svd_solver="full").fit_transform(x / x.std(axis=0))
     np.testing.assert_allclose(np.abs(projected), np.abs(expected), atol=1e-8)
-    np.testing.assert_allclose(scaled.project(x * np.arange(1, shape[1] + 1)), projected, atol=1e-8)
+    np.testing.assert_allclose(project(scaled, uneven), projected, atol=1e-8)
     assert len(PCA.fit(x, 1800)[0].components) == min(shape[0] - 1, shape[1])
 
 

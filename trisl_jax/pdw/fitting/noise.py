@@ -74,7 +74,7 @@ def or_misfit(log_density: np.ndarray, log_background: np.ndarray | float) -> np
     return np.add(np.log((1 - MISFIT) * ratio + MISFIT), log_background, dtype=float)
 
 
-def log_sum(logs: Float[np.ndarray, "terms *n"]) -> Float[np.ndarray, "*n"]:
+def log_sum(logs: Float[np.ndarray, "terms ..."]) -> Float[np.ndarray, "..."]:
     """SciPy's `logsumexp` over the first axis, for finite terms, in a tenth of its time."""
     most = logs.max(axis=0)
     return most + np.log(np.exp(np.maximum(logs - most, -50, dtype=np.float32)).sum(axis=0))
