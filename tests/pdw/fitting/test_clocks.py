@@ -79,6 +79,19 @@ def test_a_long_slide_keeps_its_ends_under_loss(predict, received, steps, longes
     assert record["missing_ratio"] == pytest.approx(0.4, abs=0.02)
 
 
+def test_a_clean_slides_flyback_is_no_loss(predict, received):
+    record = predict(received(np.roll(np.linspace(1000, 100, 300), -183), sent=3600))
+    assert (record["pri"]["period"], record["missing_ratio"]) == (300, 0)
+
+
+@pytest.mark.parametrize(("steps", "beam"), [(200, (40, 330)), (1000, (60, 200)), (300, (60, 200))])
+def test_a_scanned_slide_has_its_own_period_or_none(predict, received, steps, beam):
+    pris = np.roll(np.linspace(300, 700, steps), 14)
+    pri = predict(received(pris, sent=2000, beam=beam, error=0.0003))["pri"]
+    assert pri.get("period") in (steps, None)
+    assert pri["label"] == "unknown" or 298 < pri["range"][0] < pri["range"][1] < 702
+
+
 def test_a_wide_jitter_keeps_its_width_under_loss(predict, received):
     pris = np.random.default_rng(1).uniform(55, 145, 1500)
     pri = predict(received(pris, sent=1500, loss=0.4))["pri"]

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from trisl_jax.pdw.fitting.hidden_order import with_hidden_order
+from trisl_jax.pdw.fitting.close_levels import with_close_levels
+from trisl_jax.pdw.fitting.long_cycles import with_long_cycle
 from trisl_jax.pdw.fitting.receiver import receiver_of
 from trisl_jax.pdw.fitting.series import Fit, Series
 
@@ -29,6 +30,32 @@ def test_a_long_cycle_is_a_stagger_with_its_period(predict, received, name, cent
     assert found["levels"] == pytest.approx(centre * LEVELS, 0.002)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_close_levels_are_not_halved_in_a_long_train(predict, received, seed):
+    rng = np.random.default_rng(seed)
+    rf = rng.choice([8970, 9030], 20_000) + rng.normal(0, 15, 20_000)
+    record = predict(received(500, rf, sent=20_000).assign(emitter=0))
+    assert record["rf"]["levels"] == pytest.approx([8970, 9030], abs=2)
+    assert record["unexplained"] < 20
+
+
+def test_blocks_that_are_nearly_alike_are_one_cycle(predict, received):
+    order = np.tile(np.random.default_rng(0).integers(4, size=100), 4)
+    order[::57] = (order[::57] + 1) % 4
+    assert predict(received(100 * LEVELS[order], sent=4000))["pri"]["period"] == 400
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_long_cycle_claims_no_hops_beside_it(predict, received, way):
+    rng = np.random.default_rng(0)
+    modes = np.resize(rng.choice(LEVELS, 127), 2000), rng.choice(LEVELS, 2000)
+    table = received(100 * np.concatenate(modes[::way]), sent=4000, error=0.002)
+    assert predict(table)["pri"]["label"] == "unknown"
+    first, second = predict(table, timeline=True)["segments"]
+    assert (first["pri"]["label"], second["pri"]["label"]) == ("stagger", "hopping")[::way]
+    assert second["start"] == pytest.approx(2000, abs=8)
+
+
 RANDOM = {
     "uniform": ("jitter", lambda rng, n: rng.uniform(0.7, 1.3, n)),
     "gaussian": ("jitter", lambda rng, n: rng.normal(1, 0.1, n)),
@@ -48,4 +75,8 @@ def test_random_values_keep_their_kind(law, count):
         x = draw(np.random.default_rng(seed), count).ravel()
         series = Series(x, np.arange(count, dtype=float), np.zeros(count), np.zeros(count, int))
         fit = Fit(kind, 0, {"mean": 1, "levels": LEVELS}, 0, np.zeros(count, bool))
-        assert with_hidden_order(fit, series, receiver_of("pw", x, None)).kind == kind
+        if kind == "jitter":
+            found = with_close_levels(fit, x, receiver_of("pw", x, None))
+        else:
+            found = with_long_cycle(fit, series, np.arange(count))
+        assert (found.kind, found.objection) == (kind, "")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trisl_jax.pdw.fitting.choice import Parameter
+from trisl_jax.pdw.fitting.cycles import MAX_CYCLE
 from trisl_jax.pdw.fitting.description import Description, describe
 from trisl_jax.pdw.fitting.noise import Values
 from trisl_jax.pdw.fitting.pulses import Pulses
@@ -112,6 +113,28 @@ def _is_glimpse_of(part: Parameter, whole: Parameter, same: float) -> bool:
     return is_within and abs(own["mean"] - whole.numbers()["mean"]) < 3 * error
 
 
+def _is_blur_of(part: Parameter, whole: Parameter) -> bool:
+    """Whether a jitter may be another fit's close levels, with too few values to show valleys."""
+    if (part.fit.kind, whole.fit.kind) != ("jitter", "hopping"):
+        return False
+    own, levels = part.numbers(), whole.numbers()["levels"]
+    error = whole.fit.deviation * whole.scale
+    spread = np.hypot(levels.std(), error)
+    is_as_wide = abs(part.fit.deviation * part.scale / spread - 1) < _SAME_WIDTH
+    is_close = np.diff(levels).max() < _STEP * error
+    return is_close and is_as_wide and abs(own["mean"] - levels.mean()) < _SHIFT * spread
+
+
+def _is_within_cycle(part: Parameter, whole: Parameter, same: float) -> bool:
+    """Whether some hops may be a part of another fit's long cycle, too short to repeat."""
+    own, other = part.numbers(), whole.numbers()
+    if "levels" not in own or own.get("period") or "dwell" in own or whole.fit.kind != "stagger":
+        return False
+    period = other["period"] or SIDE
+    is_among = np.abs(own["levels"][:, None] - other["levels"]).min(axis=1).max() <= same
+    return is_among and period > MAX_CYCLE and len(part.rows) < _TURNS * period
+
+
 def _values_differ(name: str, a: Parameter, b: Parameter) -> bool:
     first, second = a.numbers(), b.numbers()
     deviations = np.array([a.fit.deviation * a.scale, b.fit.deviation * b.scale])
@@ -120,7 +143,9 @@ def _values_differ(name: str, a: Parameter, b: Parameter) -> bool:
         is_wider = deviations.max() > 1.4 * deviations.min()
         return (is_wider and "jitter" in (a.fit.kind, b.fit.kind)) or _has_moved(name, a, b)
     for part, whole in ((a, b), (b, a)):
-        if _is_part_of(part, whole, same) or _is_glimpse_of(part, whole, same + deviations.min()):
+        near = same + deviations.min()
+        is_glimpse = _is_glimpse_of(part, whole, near) or _is_within_cycle(part, whole, near)
+        if is_glimpse or _is_part_of(part, whole, same) or _is_blur_of(part, whole):
             return False
     if a.fit.kind == b.fit.kind == "hopping" and len(first["levels"]) != len(second["levels"]):
         # Levels that lie within the noise of each other may be counted as one.

@@ -65,6 +65,8 @@ def _is_glimpsed(fit: Fit) -> bool:
         return True
     if fit.kind == "hopping":
         return count < _ALL_LEVELS_SEEN and fit.misfit.sum() > _HIDDEN_LEVEL * count / levels
+    if "range" in fit.numbers and not fit.numbers["period"]:
+        return True
     cycle = fit.numbers.get("period") or levels * (fit.numbers.get("dwell") or 0)
     return count < _FEWEST_CYCLES * cycle
 

@@ -9,12 +9,23 @@ from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting import strays
 from trisl_jax.pdw.fitting.chance import DeadTime, Gamma, Lognormal
 from trisl_jax.pdw.fitting.choice import Parameter, checked, choose
-from trisl_jax.pdw.fitting.hidden_order import with_hidden_order
+from trisl_jax.pdw.fitting.close_levels import with_close_levels
 from trisl_jax.pdw.fitting.links import Clock, Links
+from trisl_jax.pdw.fitting.long_cycles import with_long_cycle
+from trisl_jax.pdw.fitting.noise import INLIER
 from trisl_jax.pdw.fitting.pri import fit_clocks
 from trisl_jax.pdw.fitting.pulses import Pulses
-from trisl_jax.pdw.fitting.receiver import receiver_of
-from trisl_jax.pdw.fitting.series import AT_ONCE, CLUTTER, NO_CLOCK, Flags, Series
+from trisl_jax.pdw.fitting.receiver import Receiver, receiver_of
+from trisl_jax.pdw.fitting.series import (
+    AT_ONCE,
+    CLUTTER,
+    NO_CLOCK,
+    Fit,
+    Flags,
+    Rows,
+    Series,
+    nearest,
+)
 from trisl_jax.pdw.fitting.timings import Timing
 from trisl_jax.pdw.fitting.values import fit_values
 from trisl_jax.pdw.records import PARAMETERS
@@ -22,6 +33,7 @@ from trisl_jax.pdw.simulation.patterns import KINDS
 
 _FEWEST = 16
 """The emitter's own pulses, or the readings of one parameter, that a fit needs."""
+_FEWEST_FOR_ORDER = 96
 _ROUNDS = 4
 _SETTLED = 0.01
 """If fewer than this share of the pulses change sides, the clock is not fitted again."""
@@ -69,6 +81,16 @@ class _Clocked(NamedTuple):
         return (pulses.times - pulses.times[0]) / self.parameter.scale
 
 
+def _with_hidden_order(fit: Fit, series: Series, rows: Rows, receiver: Receiver) -> Fit:
+    """The same fit, unless the values that it explains, at those rows, are less random."""
+    if fit.objection or len(rows) < _FEWEST_FOR_ORDER:
+        return fit
+    if fit.kind == "jitter":
+        fit = with_close_levels(fit, series.x, receiver)
+    has_no_cycle = fit.kind == "hopping" or (fit.kind == "stagger" and not fit.numbers["period"])
+    return with_long_cycle(fit, series, rows) if has_no_cycle else fit
+
+
 def _fit_clock(pulses: Pulses, is_own: Flags) -> _Clocked | None:
     interval, prior = np.diff(pulses.times[is_own]), pulses.prior[0]
     scale = float(quantile(interval, 0.25))
@@ -78,7 +100,8 @@ def _fit_clock(pulses: Pulses, is_own: Flags) -> _Clocked | None:
         return None
     fits = [timing.fit for timing in timings]
     timing = timings[best := choose(fits, prior)[0]]
-    fit = with_hidden_order(fits[best], timing.links.pri_series(1), receiver)
+    links = timing.links
+    fit = _with_hidden_order(fits[best], links.pri_series(1), links.up_to(1), receiver)
     chances = choose([fit, *fits], prior)[1]
     parameter = Parameter(checked(fit), chances, scale, receiver, np.flatnonzero(is_own))
     return _Clocked(parameter, timing._replace(fit=fit), is_own)
@@ -160,8 +183,12 @@ def _fit_value(pulses: Pulses, name: str, is_own: Flags, places: Series) -> Para
     series = places._replace(x=x / scale).where(known)
     receiver = receiver_of(name, series.x, scale if pulses.has_units[number] else None)
     fits = fit_values(series, receiver, KINDS[prior.argmax()])
-    fit = fits[choose(fits, prior)[0]]
-    fit = with_hidden_order(fit, series.where(~fit.misfit), receiver)
+    plain = fits[choose(fits, prior)[0]]
+    rows = np.flatnonzero(~plain.misfit)
+    fit = _with_hidden_order(plain, series.where(rows), rows, receiver)
+    if plain.kind == "jitter" != fit.kind:  # The outer levels reach beyond a jitter's edges.
+        residual = series.x - fit.numbers["levels"][nearest(fit.numbers["levels"], series.x)]
+        fit = fit._replace(misfit=np.abs(residual) > INLIER * fit.deviation)
     chances = choose([fit, *fits], prior)[1]
     return Parameter(checked(fit), chances, scale, receiver, np.flatnonzero(is_own)[known])
 

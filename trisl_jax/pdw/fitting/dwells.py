@@ -42,6 +42,8 @@ _LEVEL_COST = 1.5 * NUMBER_COST
 _ROUNDS = 5
 _STAIRCASE = 0.07
 """In steps between levels. A line under a staircase drifts by 0.29."""
+_SMOOTH = 0.7
+"""From this correlation between neighbours, what the levels leave is no receiver's error."""
 _GLIDING = 0.15
 """The share of a switch that may be made outside it."""
 _FLEETING = 2.5
@@ -114,9 +116,11 @@ def _weak_levels(scores: Scores, level: Rows, counts: Values, cost: float) -> Fl
     return (rank[1:-1] < np.minimum(rank[2:], rank[:-2])) | (counts < SHORTEST_DWELL) | is_fleeting
 
 
-def _is_staircase(residual: Values, levels: Values) -> bool:
-    """Whether values drift within each dwell, as a wave does under a staircase."""
-    return np.sqrt(correlation(residual)) * residual.std() > _STAIRCASE * median(np.diff(levels))
+def _is_staircase(residual: Values, levels: Values, receiver: Receiver) -> bool:
+    """Whether values drift within each dwell, as a wave does under a staircase or in bursts."""
+    drift = np.sqrt(alike := correlation(residual)) * residual.std()
+    is_smooth = alike > _SMOOTH and drift > max(receiver.drift, receiver.floor)
+    return is_smooth or drift > _STAIRCASE * median(np.diff(levels))
 
 
 def _glides(residual: Values, held: Values) -> bool:
@@ -150,7 +154,7 @@ def follow_dwells(
         if (
             near.mean() < 0.5
             or (~dropped).sum() < 2
-            or _is_staircase((x - means[level])[near], means[~dropped])
+            or _is_staircase((x - means[level])[near], means[~dropped], receiver)
             or _glides((x - means[level])[near], means[level][near])
         ):
             return None

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from trisl_jax.pdw.fitting.noise import Noise, Values, fits_pattern, or_misfit
-from trisl_jax.pdw.fitting.series import Flags, Series, numbered
+from trisl_jax.pdw.fitting.series import Flags, Rows, Series, numbered
 
 GAP = 10
 """An interval of this many PRIs or more is a gap between scans, unless loss could well make it."""
@@ -89,10 +89,14 @@ class Links:
         )
         return Series(x, place, doubt, numbered(self.is_gap))
 
+    def up_to(self, longest: float) -> Rows:
+        """The intervals that the clock explains, and that span up to so many PRIs."""
+        return np.flatnonzero(self.near & (self.span <= longest + 0.2))
+
     def pri_series(self, longest: float) -> Series:
-        """The PRIs shown by the intervals that span up to so many, at their places."""
+        """The PRIs that those show, at their places."""
         whole = self.series(np.append(self.interval / np.maximum(self.span, 1), np.nan))
-        return whole.where(np.flatnonzero(self.near & (self.span <= longest + 0.2)))
+        return whole.where(self.up_to(longest))
 
 
 class Clock(Protocol):

@@ -12,6 +12,8 @@ MISFIT = 0.02
 """The prior chance that a value or an interval has nothing to do with the pattern."""
 NUMBER_COST = 6.0
 """What a description pays, in nats, for each number that it fits."""
+DECISIVE = 100.0
+"""In nats, what a fit gains from order that is surely there. No proposal outweighs it."""
 MAD_TO_DEVIATION = 1.4826
 INLIER = 4.0
 """In deviations. A value further out is no measurement error."""

@@ -18,7 +18,7 @@ from trisl_jax.pdw.fitting.series import (
     Series,
     numbered,
 )
-from trisl_jax.pdw.fitting.slides import extent, sharpened
+from trisl_jax.pdw.fitting.slides import ends, sharpened
 from trisl_jax.pdw.fitting.timings import FEWEST, Timing, timing_of
 from trisl_jax.pdw.fitting.waves import DEEPEST, RISING, Wave, describe_wave, find_waves
 
@@ -79,17 +79,21 @@ def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]
             if _is_as_close(timing.fit, best.fit):
                 return [timing]
             timings.append(timing)
-        sharp = sharpened(swept, times, best.links, receiver.floor)
-        if sharp and (exact := _timing(times, sharp, sharp.wave, cost, receiver)):
-            numbers = {**exact.fit.numbers, "range": extent(sharp)}
-            timings.append(exact._replace(fit=exact.fit._replace(numbers=numbers)))
+        for _ in range(2):  # Counted better, the intervals near a reset place it better still.
+            sharp = sharpened(swept, times, best.links, receiver.floor)
+            if not sharp or not (exact := _timing(times, sharp, sharp.wave, cost, receiver)):
+                break
+            numbers = {**exact.fit.numbers, **ends(sharp, exact.fit.numbers["range"])}
+            exact = exact._replace(fit=exact.fit._replace(numbers=numbers))
+            timings = [exact] if _is_as_close(exact.fit, best.fit) else [*timings, exact]
+            best, swept = exact, sharp
     return timings
 
 
-def _is_as_close(cycle: Fit, wave: Fit) -> bool:
-    """Whether a cycle shows the same slide no worse than a wave, which only nears its steps."""
-    is_better = cycle.evidence > wave.evidence or cycle.deviation <= wave.deviation
-    return cycle.kind == "sliding" and is_better and cycle.misfit.mean() < wave.misfit.mean() + 0.01
+def _is_as_close(exact: Fit, wave: Fit) -> bool:
+    """Whether a fit shows the same slide no worse than a wave, which only nears its resets."""
+    is_better = exact.evidence > wave.evidence or exact.deviation <= wave.deviation
+    return exact.kind == "sliding" and is_better and exact.misfit.mean() < wave.misfit.mean() + 0.01
 
 
 def _as_cycle(

@@ -82,7 +82,7 @@ def strongest_change(
 ) -> Change | None:
     """The clearest change that leaves `shortest` rows on either side, if any is significant."""
     count_logs = _count_logs(rows := len(sequences[0]))
-    best, found, length = (least := significant + np.log(rows)), None, rows
+    best, found, length = (least := significant + np.log(rows or 1)), None, rows
     while length >= 2 * shortest:
         starts = np.linspace(0, rows - length, round(2 * rows / length) - 1).astype(int)
         cuts = np.unique(np.linspace(shortest, length - shortest, _CUTS).astype(int))

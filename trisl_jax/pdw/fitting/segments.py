@@ -51,7 +51,7 @@ def _is_sound(segment: _Segment) -> bool:
 
 
 def _new_rule(description: Description) -> int | None:
-    """The row at which the fit of some dwells has seen them change."""
+    """The row at which the fit of some dwells or of a long cycle has seen them change."""
     found = (own.rows[own.fit.change] for own in description.parameters.values() if own.fit.change)
     return next(map(int, found), None)
 
@@ -122,8 +122,8 @@ def _joined(
     return kept
 
 
-def _share_dwell_levels(a: Parameter, b: Parameter) -> bool:
-    if not a.fit.kind == b.fit.kind == "dwell_switch":
+def _share_levels(a: Parameter, b: Parameter) -> bool:
+    if not ("levels" in a.fit.numbers and "levels" in b.fit.numbers):
         return False
     first, second = a.numbers()["levels"], b.numbers()["levels"]
     return len(first) == len(second) and np.abs(first - second).max() < np.diff(first).min() / 10
@@ -133,8 +133,8 @@ def _edge(part: Pulses, rough: int, a: _Segment, b: _Segment) -> int:
     """The row between two segments, in a part that holds the end of one and the other's start."""
     names = differences(a.description, b.description)
     pairs = [(a.description.parameters[name], b.description.parameters[name]) for name in names]
-    # No few pulses tell one rule of dwells from another.
-    if all(_share_dwell_levels(*pair) for pair in pairs) and (row := _new_rule(describe(part))):
+    # No few pulses tell one rule of dwells, or one long cycle, from another.
+    if all(_share_levels(*pair) for pair in pairs) and (row := _new_rule(describe(part))):
         return row
     return placed(part, rough, names)
 

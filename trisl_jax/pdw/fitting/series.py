@@ -80,7 +80,7 @@ class Fit(NamedTuple):
     """Another kind that would give the very same values."""
     order: Order = frozenset()
     change: int | None = None
-    """The row from which dwells follow another rule, if they do."""
+    """The row from which dwells or a long cycle follow another rule, if they do."""
     expected: Callable[[Values], Values] | None = None
     """The RF or PW of a cycle or a wave at any places, also beyond those that were fitted."""
 

@@ -1,5 +1,7 @@
 """The ends of a long PRI slide. Within each ramp, the square of the PRI is a line over time."""
 
+from typing import Any
+
 import numpy as np
 
 from trisl_jax.pdw.fitting.clocks import Swept
@@ -8,6 +10,9 @@ from trisl_jax.pdw.fitting.noise import INLIER, Values, robust_variance
 from trisl_jax.pdw.fitting.series import Rows, numbered
 from trisl_jax.pdw.fitting.timings import FEWEST
 from trisl_jax.pdw.fitting.waves import DEEPEST, RISING
+
+_UNSEEN_STEPS, _UNSEEN_SHARE = 3, 0.01
+"""What loss and errors may hide of a slide's end: in steps, and as a share of its amplitude."""
 
 
 def _lines(time: Values, pri: Values, ramp: Rows, floor: float) -> tuple[float, Values, float]:
@@ -27,9 +32,16 @@ def _lines(time: Values, pri: Values, ramp: Rows, floor: float) -> tuple[float, 
     return slope, square - slope * when, deviation
 
 
-def extent(slide: Swept) -> Values:
-    """The shortest and the longest PRI. The wave goes half a step beyond each."""
-    return slide.wave.centre + slide.wave.amplitude * (1 - 1 / slide.pulses) * np.array([-1, 1])
+def ends(slide: Swept, seen: Values) -> dict[str, Any]:
+    """The `range` and the `period`, given the range of the PRIs that were seen.
+
+    If those stop well short of an end, then a scan has hidden the resets.
+    """
+    wave, step = slide.wave, 2 * slide.wave.amplitude / slide.pulses
+    whole = wave.centre + (wave.amplitude - step / 2) * np.array([-1, 1])
+    if np.abs(whole - seen).max() > _UNSEEN_STEPS * step + _UNSEEN_SHARE * wave.amplitude:
+        return {"range": seen, "period": None}
+    return {"range": whole, "period": round(slide.pulses)}
 
 
 def sharpened(swept: Swept, times: Values, links: Links, floor: float) -> Swept | None:

@@ -54,6 +54,9 @@ _LOOSE, _TIGHT = 1 / 12, 1 / 80
 """In cycles, how unsure a place may grow before its block ends."""
 _NEAR_RESET = 0.06
 """In cycles. This close to a slide's reset, a value may lie on either side of it."""
+_SCANS_A_CYCLE = 3
+_LEFT_BY_ALIAS = 0.01
+"""A wrong period leaves at least this share of the wave's deviation within each burst."""
 _SLIGHTLY = 0.15
 _LEFT_OVER = 0.095
 """The share of a wave's deviation that may remain as a pattern. A triangle leaves 0.12."""
@@ -268,6 +271,12 @@ def find_waves(
                 yield found, 4 * NUMBER_COST + np.log(np.minimum(choices, 8 * _PHASES)).sum()
 
 
+def _may_be_alias(wave: Wave, series: Series) -> bool:
+    """Whether a scan shows a cycle only in parts, and too seldom to follow it between them."""
+    scan = np.ptp(series.place) / (np.ptp(series.burst) or 1)
+    return _burst_length(series) < wave.period < _SCANS_A_CYCLE * scan and np.ptp(series.burst) > 0
+
+
 def describe_wave(
     wave: Wave, series: Series, receiver: Receiver, pulses_a_cycle: float
 ) -> tuple[str, dict[str, Any], str] | None:
@@ -283,12 +292,15 @@ def describe_wave(
     ]
     left_over = np.sqrt(correlation(residual)) * residual.std() / fitted.std()
     allowed = _LEFT_OVER if series.is_sure else _LEFT_BY_DOUBT
-    is_buried = residual.std() > _BURIED * fitted.std() and not receiver.is_steady(residual.std())
-    objection = STRUCTURE if left_over > allowed or (is_buried and series.is_sure) else ""
+    scatter = 0 if receiver.is_steady(residual.std()) else residual.std() / fitted.std()
+    # Any change of mode is a trend, so a part of a cycle must fit more closely.
+    is_buried = scatter > _BURIED and series.is_sure if is_whole else scatter > _BURIED / 2
+    objection = STRUCTURE if left_over > allowed or is_buried else ""
     is_slide = wave.shape != SINUSOID
+    shows_period = is_whole and not (left_over > _LEFT_BY_ALIAS and _may_be_alias(wave, series))
     numbers = {
         "range": np.array([fitted.min(), fitted.max()]),
-        "period": round(pulses_a_cycle, None if is_slide else 1) if is_whole else None,
+        "period": round(pulses_a_cycle, None if is_slide else 1) if shows_period else None,
     }
     return "sliding" if is_slide else "periodic", numbers, objection
 
