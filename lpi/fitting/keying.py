@@ -22,6 +22,8 @@ _ALPHABETS = (2, 4, 3, 6, 8, 16, ANY_PHASE)
 _LEAST_CONTRAST = 0.08
 """The share of its energy that a code loses if read half a chip late. Smooth FM loses none."""
 _CLOCK_COST = 6.0
+_FREE_CLOCK = 2.0
+"""In nats, about the most that a free clock gains by chance."""
 _REPEAT_COST = 3.0
 _LOST_CODE = 0.05
 _BARKER_CODES = {bits[::step] for bits in BARKER.values() for step in (1, -1)}
@@ -199,11 +201,20 @@ def _has_clock(x: Samples, shape: Shape) -> bool:
 
 def _filling(x: Samples, shape: Shape) -> Shape:
     """Few chips leave their clock loose. If the record may have been cut to the pulse, it was."""
-    if max(abs(shape.start), abs(shape.stop - len(x))) > shape.period / shape.size / 3:
-        return shape
-    filling = shape._replace(start=0.0, stop=float(len(x)), origin=0.0, period=float(len(x)))
-    own, filled = (explained(x, render(s, len(x))) for s in (shape, filling))
-    return filling if own - filled < 2 * (spectra.energy(x) - own) / len(x) else shape
+    chip, tried = shape.period / shape.size, []
+    if max(abs(shape.start), abs(shape.stop - len(x))) <= chip / 3:
+        tried.append(shape.code)
+    # One turn of phase shows no clock at all: two chips that overhang the record may be more.
+    is_one_turn = shape.size == 2 and max(shape.start, len(x) - shape.stop) <= chip / 3
+    if is_one_turn:
+        tried += [np.repeat(shape.code, runs) for runs in ([2, 1], [1, 2], [3, 1], [1, 3])]
+    whole = shape._replace(start=0.0, stop=float(len(x)), origin=0.0, period=float(len(x)))
+    own = explained(x, render(shape, len(x))) if tried else 0
+    allowed = (_FREE_CLOCK + 2 * is_one_turn) * (spectra.energy(x) - own) / len(x)
+    for filling in (whole._replace(size=float(len(code)), code=code) for code in tried):
+        if own - explained(x, render(filling, len(x))) < allowed:
+            return filling
+    return shape
 
 
 def _keyed(

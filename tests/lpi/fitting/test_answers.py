@@ -192,3 +192,11 @@ def test_a_fit_with_slight_evidence_leaves_no_certainty():
     proposals = dict.fromkeys(CLASSES, 1e-9) | {"LFM": 1.0}
     pulse = Pulse(noisy(chirp(), -17.0).astype(np.complex64), 1.0)
     assert examine(pulse, proposals, is_radar=True, among=CLASSES).choice.chances["LFM"] < 0.9
+
+
+@pytest.mark.parametrize("code", [[0, 0, 1], [0, 1, 1]])
+def test_barker_3_that_fills_its_record_has_three_chips(code):
+    for seed in range(8):
+        x = np.repeat(1 - 2 * np.array(code), 33) * tone(0.07 * seed - 0.25, 99)
+        record = answer(noisy(x, 5, seed), "BPSK")
+        assert (record["code"], record["period_s"]) == (code, pytest.approx(99, rel=0.02))
