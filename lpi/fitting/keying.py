@@ -201,6 +201,8 @@ def _has_clock(x: Samples, shape: Shape) -> bool:
 
 def _filling(x: Samples, shape: Shape) -> Shape:
     """Few chips leave their clock loose. If the record may have been cut to the pulse, it was."""
+    if (shape.start, shape.stop) == (0, len(x)):
+        return shape
     chip, tried = shape.period / shape.size, []
     if max(abs(shape.start), abs(shape.stop - len(x))) <= chip / 3:
         tried.append(shape.code)
@@ -232,7 +234,8 @@ def _keyed(
         return []
     chips = _chips(x, shape.carrier, Clock(shape.origin, shape.period / shape.size))
     guesses = {r.guess.label: r.guess for r in _readings(x, [chips], alphabets)[::-1]}
-    return [guess for guess in guesses.values() if guess.shape.code.any()]
+    # The best reading may have had another alphabet, on whose carrier no code filled the record.
+    return [g._replace(shape=_filling(x, g.shape)) for g in guesses.values() if g.shape.code.any()]
 
 
 def keyed(record: Record) -> list[Guess]:
