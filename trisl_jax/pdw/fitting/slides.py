@@ -11,6 +11,8 @@ from trisl_jax.pdw.fitting.series import Rows, numbered
 from trisl_jax.pdw.fitting.timings import FEWEST
 from trisl_jax.pdw.fitting.waves import DEEPEST, RISING
 
+_SAME_SLIDE = 2.0
+"""The most by which the period may change. Two steady modes lie on two lines too, nearly flat."""
 _UNSEEN_STEPS, _UNSEEN_SHARE = 3, 0.01
 """What loss and errors may hide of a slide's end: in steps, and as a share of its amplitude."""
 
@@ -68,14 +70,16 @@ def sharpened(swept: Swept, times: Values, links: Links, floor: float) -> Swept 
     is_on_line = np.abs(links.interval - expected) <= INLIER * deviation * expected
     low = expected.min(where=is_on_line, initial=wave.centre) - abs(slope) / 4
     high = np.sqrt(low**2 + abs(rise))
-    if high - low > DEEPEST * (high + low) or slope * rise <= 0:
+    period = rise / slope / swept.unit
+    is_same_slide = 1 / _SAME_SLIDE < period / wave.period < _SAME_SLIDE
+    if high - low > DEEPEST * (high + low) or not is_same_slide:
         return None
     start = low if rise > 0 else high
     return swept._replace(
         wave=wave._replace(
             centre=(high + low) / 2,
             amplitude=(high - low) / 2,
-            period=rise / slope / swept.unit,
+            period=period,
             places=time / swept.unit,
             phases=(intercepts[ramp] + slope * time - start**2) / rise,
         )
