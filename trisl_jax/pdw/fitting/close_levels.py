@@ -4,7 +4,8 @@ import numpy as np
 import scipy  # Its submodules load on first use.
 from jaxtyping import Float
 
-from trisl_jax._host.quantiles import quantile
+from trisl_jax._host.quantiles import quantile_of_sorted
+from trisl_jax.pdw.fitting.levels import RESOLVED
 from trisl_jax.pdw.fitting.noise import DECISIVE, NUMBER_COST, Values
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import Fit, nearest
@@ -16,8 +17,6 @@ _MISFIT_A_VALUE = 0.03
 """In nats, what errors that are not quite Gaussian may leave, beyond the bins' own noise."""
 _SURE_VALLEYS, _LIKELY_VALLEYS = 4.5, 2.5
 """In standard errors, how many fewer values lie between the levels than at them."""
-_RESOLVED = 2.5
-"""In deviations. Levels that lie closer are the halves of one whose errors are not Gaussian."""
 
 
 def _mixture(counts: Values, centres: Values, levels: Values) -> tuple[float, Values]:
@@ -31,7 +30,8 @@ def _mixture(counts: Values, centres: Values, levels: Values) -> tuple[float, Va
         variance = max(np.vdot(shares, squares) / counts.sum(), (centres[1] - centres[0]) ** 2 / 12)
     scale = counts.sum() * (centres[1] - centres[0]) / (len(levels) * np.sqrt(2 * np.pi * variance))
     misfit = scipy.special.rel_entr(counts, scale * bells.sum(axis=0)).sum()
-    is_resolved = np.diff(np.sort(levels)).min() > _RESOLVED * variance**0.5
+    # Closer ones are the halves of one level whose errors are not Gaussian.
+    is_resolved = np.diff(np.sort(levels)).min() > RESOLVED * variance**0.5
     return misfit + NUMBER_COST / 2 * len(levels) if is_resolved else np.inf, np.sort(levels)
 
 
@@ -47,7 +47,8 @@ def _valleys(rising: Values, levels: Values) -> float:
 def with_close_levels(fit: Fit, x: Values, receiver: Receiver) -> Fit:
     """The same fit of jitter, unless the values that it explains have valleys between them."""
     x = np.sort(x + receiver.step * np.random.default_rng(0).uniform(-0.5, 0.5, len(x)))
-    evenly = [quantile(x, (np.arange(n) + 0.5) / n) for n in range(2, _MOST_CLOSE_LEVELS + 1)]
+    sizes = range(2, _MOST_CLOSE_LEVELS + 1)
+    evenly = [quantile_of_sorted(x, (np.arange(n) + 0.5) / n) for n in sizes]
     if not (guesses := [own for own in evenly if _valleys(x, own) > _LIKELY_VALLEYS / 2]):
         return fit
     counts, edges = np.histogram(x, _BINS)

@@ -31,7 +31,7 @@ _SLICE = 3.9
 """In deviations, the widest that the gap between two such slices usually is."""
 _MANY = 8
 """Among so many gaps one is wide by chance, so the typical one must be wide too."""
-_RESOLVED = 2.5
+RESOLVED = 2.5
 """In deviations, the least distance between two levels."""
 
 
@@ -122,7 +122,7 @@ def _part_touching(groups: list[Values], receiver: Receiver) -> Values:
 def joined(levels: Levels, receiver: Receiver) -> Levels:
     """The same, with one level in place of any that the errors do not resolve."""
     values, counts, noise = levels
-    least = np.maximum(_RESOLVED * np.sqrt(noise.variance(values[1:] ** 2)), receiver.same)
+    least = np.maximum(RESOLVED * np.sqrt(noise.variance(values[1:] ** 2)), receiver.same)
     level = numbered(np.diff(values) > least)
     totals = np.bincount(level, counts)
     return Levels(np.bincount(level, counts * values) / totals, totals, noise)
