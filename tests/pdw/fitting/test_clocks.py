@@ -145,3 +145,16 @@ def test_loss_adds_no_dwell_at_twice_a_level_and_takes_none_away(predict, receiv
     for start in (24, 744):
         is_kept[start : start + 24] = np.arange(24) % 2 == 0
     assert predict(whole[is_kept])["pri"]["levels"] == pytest.approx(levels, 0.003)
+
+
+def test_a_slide_in_step_with_the_scan_has_no_period(predict, received):
+    pris = np.roll(np.linspace(300, 700, 200), -133)
+    pri = predict(received(pris, sent=800, error=0.0003, beam=(60, 200)))["pri"]
+    assert (pri["label"], pri["period"]) == ("sliding", None)
+    assert pri["range"] == pytest.approx([pris[0], pris[59]], 0.01)
+
+
+def test_glimpses_of_a_slide_are_no_sinusoid(predict, received):
+    pris = np.roll(np.linspace(400, 600, 1000), -62)
+    pri = predict(received(pris, sent=4000, error=0.0003, beam=(40, 330)))["pri"]
+    assert pri["label"] in ("sliding", "unknown")

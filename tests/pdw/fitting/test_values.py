@@ -120,3 +120,15 @@ def test_a_glimpse_of_a_pattern_is_not_sure(predict, received, kind, sent, is_su
     held = np.repeat([9000, 9300, 9100, 9400, 9200, 9500], 10)
     rf = predict(received(100, jittered if kind == "jitter" else held, sent=sent))["rf"]
     assert (rf["label"], rf["confidence"] > 0.9) == (kind, is_sure)
+
+
+@pytest.mark.parametrize(("step", "bias"), [(0.2, 0), (0.2, 0.1), (0.25, 0.07)])
+def test_jitter_on_any_grid_is_no_hopping(predict, received, step, bias):
+    pw = np.round(np.random.default_rng(0).uniform(4, 6, 2000) / step) * step + bias
+    assert predict(received(500, pw=pw, sent=2000))["pw"]["label"] == "jitter"
+
+
+def test_evenly_spaced_widths_that_miss_zero_are_levels(predict, received):
+    levels = 4.1 + 0.2 * np.arange(7)
+    pw = predict(received(500, pw=np.random.default_rng(0).choice(levels, 1000)))["pw"]
+    assert (pw["label"], pw["levels"]) == ("hopping", pytest.approx(levels))

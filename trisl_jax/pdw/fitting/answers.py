@@ -160,7 +160,7 @@ def answer(
     if known[0] and description.missing_ratio is not None:
         record["missing_ratio"] = round(description.missing_ratio, 3)
     if known.any():
-        record["unexplained"] = int(description.unexplained().sum())
+        record["unexplained"] = description.count_unexplained()
         record |= _bearing_and_power(train, ~description.unexplained())
     orders = {name: own.fit.order for name, own in description.parameters.items() if own.fit.order}
     labels = [record[name] and record[name]["label"] for name in PARAMETERS]

@@ -6,7 +6,7 @@ from jaxtyping import Float
 
 from trisl_jax._host.quantiles import quantile_of_sorted
 from trisl_jax.pdw.fitting.levels import RESOLVED
-from trisl_jax.pdw.fitting.noise import DECISIVE, NUMBER_COST, Values
+from trisl_jax.pdw.fitting.noise import DECISIVE, NUMBER_COST, Values, dither
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import Fit, nearest
 
@@ -46,7 +46,7 @@ def _valleys(rising: Values, levels: Values) -> float:
 
 def with_close_levels(fit: Fit, x: Values, receiver: Receiver) -> Fit:
     """The same fit of jitter, unless the values that it explains have valleys between them."""
-    x = np.sort(x + receiver.step * np.random.default_rng(0).uniform(-0.5, 0.5, len(x)))
+    x = np.sort(x + receiver.step * dither(len(x)))
     sizes = range(2, _MOST_CLOSE_LEVELS + 1)
     evenly = [quantile_of_sorted(x, (np.arange(n) + 0.5) / n) for n in sizes]
     if not (guesses := [own for own in evenly if _valleys(x, own) > _LIKELY_VALLEYS / 2]):

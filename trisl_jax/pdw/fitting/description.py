@@ -15,6 +15,7 @@ from trisl_jax.pdw.fitting.long_cycles import with_long_cycle
 from trisl_jax.pdw.fitting.noise import INLIER
 from trisl_jax.pdw.fitting.pri import fit_clocks
 from trisl_jax.pdw.fitting.pulses import Pulses
+from trisl_jax.pdw.fitting.rare_levels import with_rare_pris, with_rare_values
 from trisl_jax.pdw.fitting.receiver import Receiver, receiver_of
 from trisl_jax.pdw.fitting.series import (
     AT_ONCE,
@@ -44,6 +45,8 @@ _SURE_ODDS = 2.0
 _MOST_UNSURE = 0.3
 """The share of the pulses of which the sieve may be unsure, if the clock cannot help it."""
 _FEW_STRAYS = 0.03
+_UNBROKEN = ("constant", "stagger", "hopping")
+"""The kinds of PRI whose clocks explain every interval. Others may miss one at a switch."""
 
 
 class Description(NamedTuple):
@@ -68,6 +71,13 @@ class Description(NamedTuple):
             flags[rows[misfit]] = True
         return flags
 
+    def count_unexplained(self) -> int:
+        """Those, and each pulse that starts the clock's count anew, as after a pause."""
+        flags, pri = self.unexplained(), self.parameters.get("pri")
+        if pri and pri.fit.kind in _UNBROKEN:
+            flags[pri.rows[1:]] |= pri.fit.misfit & ~flags[pri.rows[:-1]]
+        return int(flags.sum())
+
 
 class _Clocked(NamedTuple):
     """A clock, and the pulses that are on it."""
@@ -79,6 +89,14 @@ class _Clocked(NamedTuple):
     def times(self, pulses: Pulses) -> np.ndarray:
         """Of all the pulses, as the clock counts them."""
         return (pulses.times - pulses.times[0]) / self.parameter.scale
+
+    def over(self, pulses: Pulses, is_own: Flags) -> "_Clocked":
+        """The same clock, with other pulses on it."""
+        timing = self.timing.over(self.times(pulses)[is_own])
+        gain = timing.links.log_likelihood.sum() - self.timing.links.log_likelihood.sum()
+        fit = timing.fit._replace(evidence=timing.fit.evidence + gain)
+        parameter = self.parameter._replace(fit=checked(fit), rows=np.flatnonzero(is_own))
+        return _Clocked(parameter, timing._replace(fit=fit), is_own)
 
 
 def _with_hidden_order(fit: Fit, series: Series, rows: Rows, receiver: Receiver) -> Fit:
@@ -130,11 +148,23 @@ def _settle_clock(pulses: Pulses, is_own: Flags) -> _Clocked | None:
         if not found or (is_own := _claim(pulses, found, is_first=not attempt)).sum() < _FEWEST:
             break
         if np.mean(is_own != found.is_own) < _SETTLED:
-            timing = found.timing.over(found.times(pulses)[is_own])
-            fit, rows = checked(timing.fit), np.flatnonzero(is_own)
-            return _Clocked(found.parameter._replace(fit=fit, rows=rows), timing, is_own)
+            return found.over(pulses, is_own)
         found = _fit_clock(pulses, is_own) or found
     return found
+
+
+def _with_rare_pris(pulses: Pulses, found: _Clocked) -> _Clocked:
+    """It comes once the strays are known, since an echo's intervals crowd as a level's do."""
+    parameter, timing, is_own = found
+    if not (wider := with_rare_pris(timing, found.times(pulses)[is_own], parameter.receiver)):
+        return found
+    links = wider.links
+    fit = _with_hidden_order(wider.fit, links.pri_series(1), links.up_to(1), parameter.receiver)
+    best, chances = choose([timing.fit, fit], pulses.prior[0])
+    if best == 0:
+        return found
+    found = _Clocked(parameter._replace(chances=chances), wider._replace(fit=fit), is_own)
+    return found.over(pulses, _claim(pulses, found, is_first=False))
 
 
 def _could_be_own(pulses: Pulses, is_own: Flags) -> Flags:
@@ -184,6 +214,11 @@ def _fit_value(pulses: Pulses, name: str, is_own: Flags, places: Series) -> Para
     receiver = receiver_of(name, series.x, scale if pulses.has_units[number] else None)
     fits = fit_values(series, receiver, KINDS[prior.argmax()])
     plain = fits[choose(fits, prior)[0]]
+    if wider := with_rare_values(
+        plain, series, pulses.values[~is_own, number - 1] / scale, receiver
+    ):
+        fits.append(wider)
+        plain = fits[choose(fits, prior)[0]]
     rows = np.flatnonzero(~plain.misfit)
     fit = _with_hidden_order(plain, series.where(rows), rows, receiver)
     if plain.kind == "jitter" != fit.kind:  # The outer levels reach beyond a jitter's edges.
@@ -219,7 +254,7 @@ def describe(pulses: Pulses) -> Description:
     found = _settle_clock(pulses, sieved)
     if not (found and _beats_chance(pulses, found)):
         return _without_clock(pulses, _could_be_own(pulses, sieved), found)
-    parameter, timing, is_own = found
+    parameter, timing, is_own = _with_rare_pris(pulses, found)
     if _is_guesswork(pulses, found):
         parameter = parameter._replace(fit=parameter.fit._replace(objection=CLUTTER))
     parameters = {"pri": parameter, **_fit_values(pulses, is_own, timing.links)}

@@ -9,6 +9,7 @@ from trisl_jax.pdw.fitting.noise import (
     INLIER,
     Noise,
     Values,
+    dither,
     fit_noise,
     median,
     robust_variance,
@@ -80,8 +81,7 @@ def _deepest_valley(u: Values) -> int | None:
 def clusters(x: Values, receiver: Receiver, most: int = MAX_LEVELS) -> list[Values]:
     """The values in rising groups, parted at valleys of their density; none if over `most`."""
     x = thinned(x)
-    dither = np.random.default_rng(0).uniform(-0.5, 0.5, len(x))
-    u = x + dither * max(receiver.step, 2 * receiver.finest)
+    u = x + dither(len(x)) * max(receiver.step, 2 * receiver.finest)
     order = np.argsort(u)
     u, pending, found = u[order], [(0, len(x))], list[Values]()
     while pending and len(found) + len(pending) <= most:
@@ -157,9 +157,3 @@ def find_levels(x: Values, receiver: Receiver) -> Levels | None:
         return None
     levels = _with_rare(x, settle(x, _part_touching(groups, receiver), receiver), receiver)
     return levels if len(levels.values) <= MAX_LEVELS and levels.are_resolved() else None
-
-
-def have_equal_shares(counts: Values) -> bool:
-    """Pearson's test, passed by all but one in several thousand even draws."""
-    statistic, freedom = np.sum((counts - counts.mean()) ** 2) / counts.mean(), len(counts) - 1
-    return bool(statistic < freedom + 4 * np.sqrt(2 * freedom) + 6)

@@ -86,6 +86,11 @@ def fits_pattern(log_density: np.ndarray, log_background: np.ndarray | float) ->
     return log_density > log_background + np.log(MISFIT)
 
 
+def dither(count: int) -> Values:
+    """Uniform over one step. With a common seed, it could repeat the draws of a simulated train."""
+    return np.random.default_rng(list(b"dither")).uniform(-0.5, 0.5, count)
+
+
 def thinned(x: np.ndarray, most: int = 2048) -> np.ndarray:
     """At most so many rows from all over `x`, at uneven steps that no cycle can keep pace with."""
     return x if len(x) <= most else x[(_uneven_slots(most) * (len(x) / most)).astype(int)]

@@ -18,7 +18,7 @@ from trisl_jax.pdw.fitting.levels import Levels
 from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
 from trisl_jax.pdw.fitting.noise import INLIER, NUMBER_COST, Noise, Values, median
 from trisl_jax.pdw.fitting.receiver import Receiver
-from trisl_jax.pdw.fitting.renewal import fit_hopping, fit_jitter
+from trisl_jax.pdw.fitting.renewal import Renewal, fit_hopping, fit_jitter
 from trisl_jax.pdw.fitting.series import (
     AT_ONCE,
     DEPENDENT,
@@ -147,21 +147,20 @@ def dwell_clock(
     return timing_of(clock, times, "dwell_switch", numbers, dwells.cost, **more)
 
 
-def hopping_clocks(times: Values, receiver: Receiver) -> Iterator[Timing | None]:
-    """Levels in random order, and any cycle or dwells that these levels then show."""
-    if not (found := fit_hopping(np.diff(times), receiver)):
-        return
-    clock, levels = found
+def hopping_timing(
+    clock: Renewal, levels: Levels, times: Values, receiver: Receiver
+) -> Timing | None:
+    """Holds a clock of levels against the times. None unless the levels are sharp."""
     links = clock.links(times[:-1], times[1:])
     singles = links.pri_series(1)
     if len(singles.x) < FEWEST:
-        return
+        return None
     is_sharp = (
         levels.noise.variance(clock.mean**2)
         < (1.5 * receiver.steady * max(clock.mean, 1)) ** 2 + levels.noise.floor
     )
     if not (is_sharp and levels.are_resolved()):
-        return
+        return None
     kind, objection = order_of_levels(singles, levels)
     numbers: dict[str, Any] = {"levels": levels.values} | (
         {"period": None} if kind == "stagger" else {}
@@ -171,7 +170,17 @@ def hopping_clocks(times: Values, receiver: Receiver) -> Iterator[Timing | None]
     unseen = 1 - deviation**2 / levels.noise.variance(clock.mean**2)
     cost = NUMBER_COST * len(levels.values) + links.near.sum() * unseen / 2
     more = {"deviation": deviation, "objection": objection, "is_regular": kind == "hopping"}
-    yield timing_of(clock, times, kind, numbers, cost, **more)
+    return timing_of(clock, times, kind, numbers, cost, **more)
+
+
+def hopping_clocks(times: Values, receiver: Receiver) -> Iterator[Timing | None]:
+    """Levels in random order, and any cycle or dwells that these levels then show."""
+    found = fit_hopping(np.diff(times), receiver)
+    if not found or not (timing := hopping_timing(*found, times, receiver)):
+        return
+    yield timing
+    levels, links = found[1], timing.links
+    singles = links.pri_series(1)
     yield from cycle_clocks(times, singles, levels, receiver)
     if np.mean(np.diff(nearest(levels.values, singles.x)) == 0) > 0.2 + 0.8 / len(levels.values):
         yield dwell_clock(times, links, (levels.values, levels.noise), receiver)

@@ -20,7 +20,14 @@ from trisl_jax.pdw.fitting.series import (
 )
 from trisl_jax.pdw.fitting.slides import ends, sharpened
 from trisl_jax.pdw.fitting.timings import FEWEST, Timing, timing_of
-from trisl_jax.pdw.fitting.waves import DEEPEST, RISING, Wave, describe_wave, find_waves
+from trisl_jax.pdw.fitting.waves import (
+    DEEPEST,
+    RISING,
+    Wave,
+    describe_wave,
+    find_waves,
+    resets_between_bursts,
+)
 
 _LONGEST_SLIDE = 2 * MAX_CYCLE
 """Up to so many steps, a slide is also followed as a cycle."""
@@ -63,6 +70,13 @@ def _swept(
             yield timing, swept, cost
 
 
+def _shows_resets(times: Values, timing: Timing, swept: Swept) -> bool:
+    """Whether it is a slide whose ends and period a closer fit may find."""
+    return timing.fit.kind == "sliding" and not resets_between_bursts(
+        swept.wave, _over_time(times, timing.links, swept.unit)
+    )
+
+
 def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]:
     """The waves that show once the PRIs are counted as in the guess."""
     timings: list[Timing] = []
@@ -74,7 +88,7 @@ def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]
         moved, guess = (best.links.span != guess.span) & ~best.links.is_gap, best.links
         if moved.mean() < 0.01:
             break
-    if timings and best.fit.kind == "sliding":
+    if timings and _shows_resets(times, best, swept):
         for timing in filter(None, _as_cycle(times, best, swept, receiver)):
             if _is_as_close(timing.fit, best.fit):
                 return [timing]

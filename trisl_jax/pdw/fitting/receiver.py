@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trisl_jax.pdw.fitting.noise import Values, thinned
+from trisl_jax.pdw.fitting.series import have_equal_shares
 
 
 class Rulings(NamedTuple):
@@ -41,6 +42,8 @@ _COUNTED_STEPS = 30
 """Over more steps than this, the error of the step itself would put a value off the grid."""
 _TICK_US, _TICK_SHARE = 1.0, 0.35
 """A counter of arrival times may tick this slowly, even if that is such a share of the PRI."""
+_EVENLY_SPACED = 5
+"""Up to so many values on a grid that misses zero are an emitter's levels."""
 _FLICKER = 0.85
 """In steps, the deviation of values that fall evenly on three adjacent ones."""
 
@@ -93,6 +96,18 @@ def _scatters_about_steps(x: Values, step: float) -> bool:
     return len(distinct) > 4 * (1 + int(np.sum(np.diff(distinct) > step / 2)))
 
 
+def _offset_step(x: Values) -> float:
+    """The step of a grid that misses zero, as after a bias is taken off; or 0.
+
+    An emitter's levels may be evenly spaced too, but they are few, or equally common.
+    """
+    step = quantiser_step(x, from_zero=False)
+    values, counts = np.unique(np.round(thinned(x), 7), return_counts=True)
+    adjacent = np.flatnonzero(np.abs(np.diff(values) - step) < 0.1 * step)
+    counts = counts[np.union1d(adjacent, adjacent + 1)]
+    return step if len(counts) > _EVENLY_SPACED and not have_equal_shares(counts) else 0.0
+
+
 def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:
     """The receiver behind one parameter's values.
 
@@ -103,6 +118,8 @@ def receiver_of(name: str, x: Values, unit: float | None) -> Receiver:
     """
     rulings = RULINGS[name]
     step = quantiser_step(x, from_zero=name != "rf")
+    if name == "pw" and not step:
+        step = _offset_step(x)
     if step and name != "pri" and _scatters_about_steps(x, step):
         step = 0.0
     is_long = unit and step * unit > 1.01 * rulings.coarsest_step and step > _FINE_STEP

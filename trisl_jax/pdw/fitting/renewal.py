@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trisl_jax._host.quantiles import quantile
-from trisl_jax.pdw.fitting.levels import Levels, clusters, have_equal_shares, joined, peaks
+from trisl_jax.pdw.fitting.levels import Levels, clusters, joined, peaks
 from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
 from trisl_jax.pdw.fitting.noise import (
+    INLIER,
     NUMBER_COST,
     Noise,
     Values,
@@ -23,7 +24,7 @@ from trisl_jax.pdw.fitting.noise import (
     thinned,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
-from trisl_jax.pdw.fitting.series import nearest
+from trisl_jax.pdw.fitting.series import AT_ONCE, have_equal_shares, nearest
 
 _TINY = 1e-7
 """A density below this is the FFT's rounding."""
@@ -199,7 +200,7 @@ def _levels_by_errors(x: Values, receiver: Receiver) -> Levels | None:
     return max(guesses, key=lambda guess: guess[:2])[2] if guesses else None
 
 
-def _refit(levels: Levels, clock: Renewal, interval: Values, receiver: Receiver) -> Levels | None:
+def _refit(levels: Levels, clock: Renewal, interval: Values) -> Levels:
     """A step of EM: each level takes its share of each interval, beside the sums of levels."""
     values, counts, noise = levels
     known = np.exp(_likelihoods(clock, interval))
@@ -221,7 +222,12 @@ def _refit(levels: Levels, clock: Renewal, interval: Values, receiver: Receiver)
             / np.exp(np.average(np.log(law[0] + 1e-14), weights=counts))
         ),
     )
-    noise = law(float(np.average(squares, weights=counts)))
+    return Levels(values, counts, law(float(np.average(squares, weights=counts))))
+
+
+def _common(levels: Levels, receiver: Receiver) -> Levels | None:
+    """Without the rare levels, which early in a fit are mostly sums."""
+    values, counts, noise = levels
     kept = counts > max(2.5, 0.2 * quantile(counts, 0.7))
     return joined(Levels(values[kept], counts[kept], noise), receiver) if kept.any() else None
 
@@ -246,7 +252,7 @@ def _settled(levels: Levels | None, own: Values, receiver: Receiver) -> Levels |
             ):
                 break
             levels, clock = more, wider
-        levels = _refit(levels, clock, thinned(own, 8192), receiver)
+        levels = _common(_refit(levels, clock, thinned(own, AT_ONCE)), receiver)
         if levels and levels.are_slices():
             whole = levels.unsliced()
             levels = whole if whole.noise.deviation() < _WIDEST_LEVEL / 2 else levels
@@ -256,6 +262,47 @@ def _settled(levels: Levels | None, own: Values, receiver: Receiver) -> Levels |
 def _evidence(levels: Levels, own: Values) -> float:
     clock = _hopping_clock(_even(levels), own)
     return _likelihoods(clock, thinned(own, _SAMPLE)).sum() - NUMBER_COST * len(levels.values)
+
+
+def _reach(x: Values, noise: Noise) -> Values:
+    """How far errors may move an interval, if it is the sum of several PRIs."""
+    return INLIER * np.sqrt(noise.variance(x**2) * np.maximum(x, 1))
+
+
+def _chance_near(clock: Renewal, x: Values, noise: Noise) -> Values:
+    """Of an interval within the errors of each x, however it lies in there.
+
+    A clock's sums are wider than its levels, but errors of arrival times do not add up. By its
+    density, a level would gain on a sum at the same place.
+    """
+    below, reach = np.cumsum(clock.density) * clock.step, _reach(x, noise)
+    low, high = np.interp([x - reach, x + reach], np.arange(len(below)) * clock.step, below)
+    return high - low
+
+
+def _recounted(levels: Levels, own: Values) -> tuple[float, Levels]:
+    """The evidence of some levels, once each has its share of the intervals near it."""
+    values, counts, noise = levels
+    seen = np.sum(np.abs(own[:, None] - values) < _reach(values, noise), axis=0)
+    for _ in range(2 * _ROUNDS):
+        clock = _hopping_clock(levels, own)
+        single = (1 - clock.loss.share) * counts / counts.sum()
+        counts = seen * single / _chance_near(clock, values, noise) + 1e-9
+        levels = levels._replace(counts=counts)
+    likelihood = np.log(_chance_near(clock, own, noise) + 1 / len(own)).sum()
+    return likelihood - NUMBER_COST * len(values), levels
+
+
+def _without_sums(levels: Levels, own: Values) -> Levels:
+    """Levels are added as if all were equally common. If one prevails, its sums pass for more."""
+    values, counts, noise = levels
+    apart = np.abs(values[:, None] - np.add.outer(values, values).ravel()).min(axis=1)
+    is_sum = apart < _reach(values, noise) / 2
+    if have_equal_shares(counts) or not is_sum.any():
+        return levels
+    choices = (~is_sum | (values < shortest) for shortest in (*values[is_sum], np.inf))
+    rivals = (_recounted(Levels(values[kept], counts[kept], noise), own) for kept in choices)
+    return max(rivals, key=lambda rival: rival[0])[1]
 
 
 def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] | None:
@@ -272,7 +319,20 @@ def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] 
         parted = _settled(_levels_by_errors(short, receiver), own, receiver)
         if parted and parted.are_resolved() and _evidence(parted, own) > _evidence(levels, own):
             levels = parted
-    return _hopping_clock(_even(levels), own), levels
+    levels = _without_sums(levels, thinned(own, AT_ONCE))
+    return (_hopping_clock(_even(levels), own), levels) if len(levels.values) > 1 else None
+
+
+def with_level(
+    known: Values, level: float, noise: Noise, interval: Values
+) -> tuple[Renewal, Levels]:
+    """The clock of some levels and one more, each as common as the intervals show."""
+    own, values = _without_gaps(interval), np.sort(np.append(known, level))
+    is_near = (own[:, None] - values) ** 2 < INLIER**2 * noise.variance(values**2)
+    levels = Levels(values, is_near.sum(axis=0) + 1.0, noise)
+    for _ in range(_ROUNDS):
+        levels = _refit(levels, _hopping_clock(levels, own), thinned(own, AT_ONCE))
+    return _hopping_clock(levels, own), levels
 
 
 def _even(levels: Levels) -> Levels:

@@ -132,3 +132,9 @@ def correlation(residual: Values) -> float:
     residual = residual - residual.mean()
     found = residual[1:] @ residual[:-1] / (residual @ residual + 1e-30)
     return float(max(found - 4 / np.sqrt(len(residual)), 0))
+
+
+def have_equal_shares(counts: Values) -> bool:
+    """Pearson's test, passed by all but one in several thousand even draws."""
+    statistic, freedom = np.sum((counts - counts.mean()) ** 2) / counts.mean(), len(counts) - 1
+    return bool(statistic < freedom + 4 * np.sqrt(2 * freedom) + 6)

@@ -7,7 +7,7 @@ import numpy as np
 from trisl_jax._host.quantiles import quantile
 from trisl_jax.pdw.fitting.cycles import fit_cycle, proposed_cycles, transitions
 from trisl_jax.pdw.fitting.dwells import fit_dwells
-from trisl_jax.pdw.fitting.levels import Levels, find_levels, have_equal_shares
+from trisl_jax.pdw.fitting.levels import Levels, find_levels
 from trisl_jax.pdw.fitting.noise import (
     INLIER,
     NUMBER_COST,
@@ -27,6 +27,7 @@ from trisl_jax.pdw.fitting.series import (
     Fit,
     Series,
     correlation,
+    have_equal_shares,
     nearest,
 )
 from trisl_jax.pdw.fitting.waves import fit_waves
@@ -85,7 +86,8 @@ def order_of_levels(series: Series, levels: Levels) -> tuple[str, str]:
     return "hopping" if is_free else "stagger", ""
 
 
-def _hopping(series: Series, levels: Levels) -> Fit:
+def hopping_fit(series: Series, levels: Levels) -> Fit:
+    """Levels, in whatever order they come."""
     values, counts, noise = levels
     each = noise.log_density(series.x - values[:, None], values[:, None] ** 2)
     density = log_sum(each + np.log(counts / counts.sum())[:, None])
@@ -104,7 +106,7 @@ def _every_kind(series: Series, receiver: Receiver, proposed: str) -> list[Fit]:
         return fits
     levels = find_levels(series.x, receiver)
     cycles = [fit_cycle(series, x, receiver) for x in proposed_cycles(series, levels, receiver)]
-    fits += filter(None, [*cycles, levels and _hopping(series, levels)])
+    fits += filter(None, [*cycles, levels and hopping_fit(series, levels)])
     for search in (lambda: [fit_dwells(series, receiver)], lambda: fit_waves(series, receiver)):
         best = likeliest(fits)
         is_clean = not best.objection and best.misfit.mean() < 0.02

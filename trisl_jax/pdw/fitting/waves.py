@@ -57,6 +57,7 @@ _NEAR_RESET = 0.06
 _SCANS_A_CYCLE = 3
 _LEFT_BY_ALIAS = 0.01
 """A wrong period leaves at least this share of the wave's deviation within each burst."""
+_FEWEST_IN_TREND = 8
 _SLIGHTLY = 0.15
 _LEFT_OVER = 0.095
 """The share of a wave's deviation that may remain as a pattern. A triangle leaves 0.12."""
@@ -277,6 +278,24 @@ def _may_be_alias(wave: Wave, series: Series) -> bool:
     return _burst_length(series) < wave.period < _SCANS_A_CYCLE * scan and np.ptp(series.burst) > 0
 
 
+def resets_between_bursts(wave: Wave, series: Series) -> bool:
+    """Whether each burst of a scan is one ramp with its own phase, which fits many periods."""
+    if wave.shape == SINUSOID or not np.ptp(series.burst):
+        return False
+    steps = np.diff(wave.at(series.place))[np.diff(series.burst) == 0]
+    has_reset = np.any(np.abs(steps) > wave.amplitude)
+    return not has_reset and _burst_length(series) > wave.period / 2
+
+
+def _bursts_run_one_way(series: Series) -> bool:
+    """Whether the values rise in every burst of a scan, or fall in every one, as a slide's do."""
+    burst = numbered(np.diff(series.burst) > 0)
+    counts = np.bincount(burst)
+    elapsed = series.place - (np.bincount(burst, series.place) / counts)[burst]
+    trends = np.bincount(burst, elapsed * series.x)[counts >= _FEWEST_IN_TREND]
+    return len(trends) > 1 and bool(np.all(trends > 0) or np.all(trends < 0))
+
+
 def describe_wave(
     wave: Wave, series: Series, receiver: Receiver, pulses_a_cycle: float
 ) -> tuple[str, dict[str, Any], str] | None:
@@ -298,6 +317,9 @@ def describe_wave(
     objection = STRUCTURE if left_over > allowed or is_buried else ""
     is_slide = wave.shape != SINUSOID
     shows_period = is_whole and not (left_over > _LEFT_BY_ALIAS and _may_be_alias(wave, series))
+    shows_period = shows_period and not resets_between_bursts(wave, series)
+    if not (is_slide or shows_period) and _bursts_run_one_way(series):
+        objection = STRUCTURE
     numbers = {
         "range": np.array([fitted.min(), fitted.max()]),
         "period": round(pulses_a_cycle, None if is_slide else 1) if shows_period else None,
