@@ -158,3 +158,9 @@ def test_glimpses_of_a_slide_are_no_sinusoid(predict, received):
     pris = np.roll(np.linspace(400, 600, 1000), -62)
     pri = predict(received(pris, sent=4000, error=0.0003, beam=(40, 330)))["pri"]
     assert pri["label"] in ("sliding", "unknown")
+
+
+def test_a_scan_gives_a_slide_no_false_period(predict, received):
+    table = received(np.linspace(750, 1250, 200), sent=12_000, loss=0.2)
+    pri = predict(table[table.toa_us % 310e3 < 30e3].assign(emitter=0))["pri"]
+    assert pri.get("period") in (200, None)

@@ -17,6 +17,8 @@ def drawn(levels, shares):
     [
         ([500, 650], [0.9, 0.1]),
         ([380, 500], [0.05, 0.95]),
+        ([500, 750], [0.95, 0.05]),
+        ([500, 565], [0.97, 0.03]),
         ([400, 470, 610], [0.49, 0.46, 0.05]),
     ],
 )
@@ -62,6 +64,9 @@ def test_echoes_are_no_levels(predict, received):
     assert (record["pri"]["label"], record["unexplained"]) == ("constant", len(echoes))
 
 
-def test_each_pause_between_bursts_is_unexplained(predict, received):
-    record = predict(received([730] + [500] * 99, sent=SENT))
-    assert (record["pri"]["label"], record["unexplained"]) == ("constant", SENT // 100)
+@pytest.mark.parametrize("loss", [0, 0.25])
+def test_pauses_between_bursts_are_no_level_and_no_loss(predict, received, loss):
+    record = predict(received([1700] + [500] * 39, sent=SENT, loss=loss))
+    assert record["pri"]["label"] == "constant"
+    assert record["missing_ratio"] == pytest.approx(loss, abs=0.02)
+    assert record["unexplained"] == pytest.approx(SENT / 40, abs=1)

@@ -27,7 +27,7 @@ from trisl_jax.pdw.fitting.series import (
     Series,
     nearest,
 )
-from trisl_jax.pdw.fitting.timings import Timing
+from trisl_jax.pdw.fitting.timings import UNBROKEN, Timing
 from trisl_jax.pdw.fitting.values import fit_values
 from trisl_jax.pdw.records import PARAMETERS
 from trisl_jax.pdw.simulation.patterns import KINDS
@@ -45,8 +45,6 @@ _SURE_ODDS = 2.0
 _MOST_UNSURE = 0.3
 """The share of the pulses of which the sieve may be unsure, if the clock cannot help it."""
 _FEW_STRAYS = 0.03
-_UNBROKEN = ("constant", "stagger", "hopping")
-"""The kinds of PRI whose clocks explain every interval. Others may miss one at a switch."""
 
 
 class Description(NamedTuple):
@@ -74,7 +72,7 @@ class Description(NamedTuple):
     def count_unexplained(self) -> int:
         """Those, and each pulse that starts the clock's count anew, as after a pause."""
         flags, pri = self.unexplained(), self.parameters.get("pri")
-        if pri and pri.fit.kind in _UNBROKEN:
+        if pri and pri.fit.kind in UNBROKEN:
             flags[pri.rows[1:]] |= pri.fit.misfit & ~flags[pri.rows[:-1]]
         return int(flags.sum())
 
@@ -258,4 +256,4 @@ def describe(pulses: Pulses) -> Description:
     if _is_guesswork(pulses, found):
         parameter = parameter._replace(fit=parameter.fit._replace(objection=CLUTTER))
     parameters = {"pri": parameter, **_fit_values(pulses, is_own, timing.links)}
-    return Description(parameters, is_own, timing.links.missing_share(), timing.clock)
+    return Description(parameters, is_own, timing.missing_share(), timing.clock)

@@ -97,8 +97,9 @@ def wave_clocks(times: Values, guess: Links, receiver: Receiver) -> list[Timing]
             sharp = sharpened(swept, times, best.links, receiver.floor)
             if not sharp or not (exact := _timing(times, sharp, sharp.wave, cost, receiver)):
                 break
-            numbers = {**exact.fit.numbers, **ends(sharp, exact.fit.numbers["range"])}
-            exact = exact._replace(fit=exact.fit._replace(numbers=numbers))
+            if exact.fit.numbers["period"]:
+                numbers = {**exact.fit.numbers, **ends(sharp, exact.fit.numbers["range"])}
+                exact = exact._replace(fit=exact.fit._replace(numbers=numbers))
             timings = [exact] if _is_as_close(exact.fit, best.fit) else [*timings, exact]
             best, swept = exact, sharp
     return timings

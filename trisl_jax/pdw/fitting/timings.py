@@ -1,5 +1,6 @@
 """A clock, with what it makes of the intervals between an emitter's pulses."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 from trisl_jax.pdw.fitting.clocks import Deterministic, Frame, Held, Swept
@@ -9,6 +10,8 @@ from trisl_jax.pdw.fitting.series import STRUCTURE, Fit
 
 FEWEST = 12
 """Intervals that a guess needs."""
+UNBROKEN = ("constant", "stagger", "hopping")
+"""The kinds of PRI whose clocks explain every interval. Others may miss one at a switch."""
 _SHARP = 0.06
 """The relative error up to which a clock tells strays by their times."""
 _MOSTLY_GAPS = 0.35
@@ -26,6 +29,11 @@ class Timing(NamedTuple):
     def is_sharp(self) -> bool:
         """Whether it foretells each arrival so closely that a stray seldom passes for one."""
         return isinstance(self.clock, Deterministic) and self.fit.deviation < _SHARP
+
+    def missing_share(self) -> float | None:
+        """Pauses, which the clock cannot count out, are left out as gaps are."""
+        is_gap = self.links.is_gap | (self.links.misfit & (self.fit.kind in UNBROKEN))
+        return dataclasses.replace(self.links, is_gap=is_gap).missing_share()
 
     def over(self, times: Values) -> "Timing":
         """The same clock, with the mean and the misfits that these pulses give it."""
