@@ -2,8 +2,9 @@
 
     python benchmarks/reproduce_page.py WORKDIR
 
-It takes about two and a half hours of one core, and resumes. It does not write the page's
-verdicts: check them against the new figures.
+The reduced tables take about two and a half hours of one core, and the full-size networks about
+five hours of two. It resumes. It does not write the page's verdicts: check them against the new
+figures.
 """
 
 import sys
@@ -23,6 +24,8 @@ from trisl_jax.reproduce.results import Results, Row
 DOCS = Path(__file__).parents[1] / "docs"
 COMPARISON, TRISCL = "triscl-table2", pdw_methods.TRISCL.name
 COMPARISON_SEEDS, VARIED_SEEDS = 10, 3
+STRONGEST_RIVAL = "ResNet"
+"""By the paper's own table."""
 
 
 def _runs(workdir: str) -> Iterator[tuple[str, Results]]:
@@ -42,6 +45,8 @@ def _runs(workdir: str) -> Iterator[tuple[str, Results]]:
     own = {"methods": [lpi_tables.PROPOSED.name], "sets": ["fixed"], "seeds": 1}
     for results in reproduce(["lpi-figure6", "lpi-table4"], workdir, scale="paper", **own):
         yield f"{results.table.name}-full", results
+    rivals = own | {"methods": [TRISCL, STRONGEST_RIVAL]}
+    yield f"{COMPARISON}-full", reproduce([COMPARISON], workdir, scale="paper", **rivals)[0]
 
 
 def _by_seed(results: Results, own: Row, kind: str) -> np.ndarray:
@@ -58,7 +63,7 @@ def _summarise(results: Results, baseline: Results | None = None) -> None:
         shares = _by_seed(results, _row(results, method, protocol), kind)
         if baseline:
             shares -= _by_seed(baseline, _row(baseline, TRISCL, protocol), kind)[: len(shares)]
-        return over_seeds(shares)
+        return over_seeds(shares) if len(shares) > 1 else f"{100 * shares[0]:.1f}"
 
     tests = [(protocol, kind) for protocol in (PAPER, STRICT) for kind in ("missing", "false")]
     row(results.table.name, *(", ".join(test) for test in tests))

@@ -31,7 +31,7 @@ def print_sweep(sweep: Sweep) -> None:
     print_table(sweep.readable())
     if not all(cell.decisions.known.all() for cell in sweep.cells):
         print("Accuracy counts the closest class, even where the answer is `unknown`.")
-    print(f"Expected calibration error: {sweep.calibration_error():.1%}")
+    print(f"Expected calibration error: {sweep.readable_calibration()}")
     if sweep.untaught:
         print_table(sweep.readable_untaught(), "These labels are no classes of the model's:")
 

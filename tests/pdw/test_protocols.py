@@ -2,7 +2,7 @@ import jax
 import numpy as np
 
 from trisl_jax import configs, pdw
-from trisl_jax.evaluation.sweep import Trial
+from trisl_jax.evaluation.sweep import Sweep, Trial
 from trisl_jax.models.decisions import Decisions
 from trisl_jax.pdw.models import protocols
 
@@ -32,5 +32,6 @@ def test_the_papers_protocol_standardises_each_test_set_by_its_own_statistics():
 
     cells = protocols.under_both(trial, guess, standardised)
     assert [cell.protocol for cell in cells] == ["strict", "strict", "paper", "paper"]
+    assert Sweep(tuple("abcdef"), cells).readable_calibration() == "0.0% under `strict`"
     np.testing.assert_allclose(np.mean(seen, axis=(1, 2)), np.zeros((2, 3)), atol=1e-4)
     np.testing.assert_allclose(np.std(seen, axis=(1, 2)), np.ones((2, 3)), atol=1e-4)

@@ -31,7 +31,7 @@ def of_sweep(sweep: Sweep, caveat: str = "") -> Iterator[Section]:
         yield Section(
             "Untaught classes", text, plots.rejection_figure(sweep), sweep.readable_untaught()
         )
-    text = f"The expected calibration error is {sweep.calibration_error():.1%}. {caveat}"
+    text = f"The expected calibration error is {sweep.readable_calibration()}. {caveat}"
     yield Section("Calibration", text, diagnostics.reliability(sweep))
 
 

@@ -106,8 +106,13 @@ class Sweep(NamedTuple):
         return np.concatenate(confidence).ravel(), np.concatenate(right).ravel()
 
     def calibration_error(self) -> float:
-        """The expected calibration error over all cells together."""
+        """The expected calibration error over all cells of the first protocol together."""
         return metrics.calibration_error(*self.confidences())
+
+    def readable_calibration(self) -> str:
+        """That as a percentage, with its protocol if there is one."""
+        protocol = self.cells[0].protocol
+        return f"{self.calibration_error():.1%}" + (f" under `{protocol}`" if protocol else "")
 
     def rows(self) -> list[dict[str, Any]]:
         """For each condition: accuracy with its 95% interval, and the accuracy of each class."""
