@@ -16,7 +16,7 @@ from trisl_jax.pdw.fitting.noise import (
     thinned,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
-from trisl_jax.pdw.fitting.series import MAX_LEVELS, nearest, numbered
+from trisl_jax.pdw.fitting.series import MAX_LEVELS, Rows, nearest, numbered
 
 _VALLEY = 8.0
 """The log-likelihood ratio from which a dip in density is no accident."""
@@ -128,14 +128,22 @@ def joined(levels: Levels, receiver: Receiver) -> Levels:
     return Levels(np.bincount(level, counts * values) / totals, totals, noise)
 
 
+def gathered(
+    x: Values, values: Values, level: Rows, receiver: Receiver
+) -> tuple[Values, Values, Noise]:
+    """The count and the sum of each level's inliers, and the errors, given each value's level."""
+    residual = x - values[level]
+    noise = fit_noise(residual, values[level] ** 2, receiver.floor)
+    near = residual**2 <= INLIER**2 * noise.variance(values[level] ** 2)
+    counts, sums = (np.bincount(level, w, len(values)) for w in (near, near * x))
+    return counts, sums, noise
+
+
 def settle(x: Values, values: Values, receiver: Receiver) -> Levels:
     """Moves each level to the mean of its values, drops rare ones and joins those too close."""
     for _ in range(3):
         level = nearest(values, x)
-        residual = x - values[level]
-        noise = fit_noise(residual, values[level] ** 2, receiver.floor)
-        near = residual**2 <= INLIER**2 * noise.variance(values[level] ** 2)
-        counts, sums = (np.bincount(level, w, len(values)) for w in (near, near * x))
+        counts, sums, noise = gathered(x, values, level, receiver)
         kept = counts >= min(max(_RARE * median(counts[level]), _FEWEST), counts.max())
         values, counts, _ = joined(Levels(sums[kept] / counts[kept], counts[kept], noise), receiver)
     return Levels(values, counts, noise)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from trisl_jax._host.quantiles import quantile
-from trisl_jax.pdw.fitting.levels import RESOLVED, Levels, peaks
-from trisl_jax.pdw.fitting.noise import INLIER, NUMBER_COST, Noise, Values, fit_noise, thinned
+from trisl_jax.pdw.fitting.levels import RESOLVED, Levels, gathered, peaks
+from trisl_jax.pdw.fitting.noise import NUMBER_COST, Noise, Values, thinned
 from trisl_jax.pdw.fitting.pri_kinds import hopping_timing, steady_clock
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.renewal import can_tabulate, with_level
@@ -77,10 +77,7 @@ def with_rare_values(fit: Fit, series: Series, strays: Values, receiver: Receive
     values = np.sort(np.append(_levels_of(fit), rare))
     if not rare or len(values) > MAX_LEVELS:
         return None
-    level = nearest(values, x)
-    noise = fit_noise(x - values[level], values[level] ** 2, receiver.floor)
-    near = (x - values[level]) ** 2 <= INLIER**2 * noise.variance(values[level] ** 2)
-    counts, sums = (np.bincount(level, w, len(values)) for w in (near, near * x))
+    counts, sums, noise = gathered(x, values, nearest(values, x), receiver)
     return hopping_fit(series, Levels(sums / counts, counts, noise)) if counts.all() else None
 
 
