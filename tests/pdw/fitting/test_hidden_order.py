@@ -31,6 +31,24 @@ def test_a_long_cycle_is_a_stagger_with_its_period(predict, received, name, cent
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("period", "sent"), [(300, 1000), (1000, 3000)])
+def test_a_long_cycle_shows_with_over_half_the_pulses_lost(predict, received, period, sent, seed):
+    cycle = 100 * np.random.default_rng(seed).choice([0.8, 1.13], period)
+    pri = predict(received(cycle, sent=sent, loss=0.55).assign(emitter=0))["pri"]
+    assert (pri["label"], pri["period"]) == ("stagger", period)
+
+
+def test_a_period_is_not_doubled_if_loss_hides_every_other_round():
+    level = np.resize(np.random.default_rng(0).integers(4, size=300), 3600)
+    place = np.arange(3600)
+    place = place[(place // 300 % 2 == 0) | (place % 30 == 0)]
+    none = np.zeros(len(place), int)
+    fit = Fit("hopping", 0, {"mean": 1, "levels": LEVELS}, 0, none > 0)
+    series = Series(LEVELS[level[place]], 1.0 * place, 1.0 * none, none)
+    assert with_long_cycle(fit, series, np.arange(len(place))).numbers["period"] == 300
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_close_levels_are_not_halved_in_a_long_train(predict, received, seed):
     rng = np.random.default_rng(seed)
     rf = rng.choice([8970, 9030], 20_000) + rng.normal(0, 15, 20_000)

@@ -252,7 +252,7 @@ def describe(pulses: Pulses) -> Description:
     found = _settle_clock(pulses, sieved)
     if not (found and _beats_chance(pulses, found)):
         return _without_clock(pulses, _could_be_own(pulses, sieved), found)
-    parameter, timing, is_own = _with_rare_pris(pulses, found)
+    parameter, timing, is_own = found = _with_rare_pris(pulses, found)
     if _is_guesswork(pulses, found):
         parameter = parameter._replace(fit=parameter.fit._replace(objection=CLUTTER))
     parameters = {"pri": parameter, **_fit_values(pulses, is_own, timing.links)}

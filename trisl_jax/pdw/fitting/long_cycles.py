@@ -30,6 +30,14 @@ _MISREAD = 0.03
 """The share of the levels that may differ from those a period later, if that is to be stated."""
 _OUT_OF_STEP = 0.25
 """From this share, a stretch does not follow the cycle."""
+_LIKELIEST_LAGS = 8
+_FOLDED = 14.0
+"""In nats. Random levels reach it at one lag in a million, and some thousands are tried."""
+
+
+def _evidence(shares: Values) -> tuple[Values, Values]:
+    """What it says for a cycle if levels with those shares come again, and if they do not."""
+    return np.log(_IN_STEP / shares), np.log((1 - _IN_STEP) / (1 - shares))
 
 
 def _return_lags(slot: Rows, level: Rows, probe: slice, shares: Values) -> Rows:
@@ -41,11 +49,41 @@ def _return_lags(slot: Rows, level: Rows, probe: slice, shares: Values) -> Rows:
     grid[slot[near] - slot[near.start]] = level[near]
     own, offsets = level[probe], slot[probe] - slot[probe.start]
     later = np.lib.stride_tricks.sliding_window_view(grid, len(grid) - offsets[-1])[offsets]
-    differs = np.log((1 - _IN_STEP) / (1 - shares[own]))
-    agrees = np.log(_IN_STEP / shares[own]) - differs
-    evidence = agrees @ (later == own[:, None]) + differs @ (later >= 0)
+    agrees, differs = _evidence(shares[own])
+    evidence = (agrees - differs) @ (later == own[:, None]) + differs @ (later >= 0)
     lags = np.diff(np.flatnonzero(evidence > _REPEATED))
     return lags[lags > _SLIP]
+
+
+def _first_return(lags: Rows) -> int:
+    return int(median(lags[lags < 1.5 * lags.min()]))
+
+
+def _autocorrelation(slot: Rows, x: np.ndarray) -> Values:
+    grid = np.zeros(1 << int(2 * slot[-1] + 1).bit_length(), complex)
+    grid[slot] = x
+    return np.fft.ifft(np.abs(np.fft.fft(grid)) ** 2).real[: slot[-1]]
+
+
+def _folded_lag(slot: Rows, level: Rows, shares: Values) -> int | None:
+    """A lag at which the whole train repeats, if heavy loss has left too little of any probe."""
+    slot, level = slot[slot < AT_ONCE], level[slot < AT_ONCE]
+    turn = np.exp(2j * np.pi * level / len(shares))
+    pairs = _autocorrelation(slot, np.ones(len(slot)))
+    likeness = (_autocorrelation(slot, turn - turn.mean()) / np.sqrt(pairs + 1))[_SLIP + 1 :]
+    found = {}
+    for lag in _SLIP + 1 + np.argsort(-likeness)[:_LIKELIEST_LAGS]:
+        first, later = _in_one_phase(slot, lag)
+        is_same = level[first] == level[later]
+        found[int(lag)] = np.where(is_same, *_evidence(shares[level[later]])).sum()
+    return min((lag for lag, evidence in found.items() if evidence > _FOLDED), default=None)
+
+
+def _in_one_phase(slot: Rows, lag: int) -> tuple[Rows, Rows]:
+    """The values that have another any number of lags later, and the next such other."""
+    rows = np.argsort(slot % lag, kind="stable")
+    first = np.flatnonzero(np.diff(slot[rows] % lag) == 0)
+    return rows[first], rows[first + 1]
 
 
 def _pairs(slot: Rows, lag: int) -> tuple[Rows, Rows]:
@@ -56,10 +94,11 @@ def _pairs(slot: Rows, lag: int) -> tuple[Rows, Rows]:
 
 
 def _period(slot: Rows, level: Rows, lag: int) -> int | None:
-    """The least multiple of a lag at which the levels repeat as well as at any, if they do."""
+    """The least part or multiple of a lag at which the levels repeat as well as at any."""
+    parts = [part for part in range(_SLIP + 1, lag + 1) if lag % part == 0]
     found = {}
-    for period in range(lag, min(_MOST_BLOCKS * lag, slot[-1] // 2) + 1, lag) or [lag]:
-        first, later = _pairs(slot, period)
+    for period in (*parts, *range(2 * lag, min(_MOST_BLOCKS * lag, slot[-1] // 2) + 1, lag)):
+        first, later = _in_one_phase(slot, period)
         found[period] = np.count_nonzero(level[first] != level[later]), max(len(first), 1)
     least = min(misread / pairs for misread, pairs in found.values())
     for period, (misread, pairs) in found.items():
@@ -91,14 +130,14 @@ def with_long_cycle(fit: Fit, series: Series, rows: Rows) -> Fit:
     starts = np.linspace(0, len(slot) - size, min(_PROBES, len(slot) // size), dtype=int)
     found = [_return_lags(slot, level, slice(start, start + size), shares) for start in starts]
     returns = np.array([len(own) > 0 for own in found])
-    if returns.sum() < 2:
+    lag = _first_return(np.concatenate(found)) if returns.sum() >= 2 else None
+    if not (lag := lag or _folded_lag(slot, level, shares)):
         return fit
-    lags = np.concatenate(found)
-    lag = int(median(lags[lags < 1.5 * lags.min()]))
     if (edge := _edge(series, slot, level, lag)) is not None:
         return fit._replace(objection=CHANGES, change=int(rows[edge]))
-    if not all(half.any() for half in np.array_split(returns, 2)):
+    period = _period(slot, level, lag)
+    if not (period or all(half.any() for half in np.array_split(returns, 2))):
         return fit._replace(objection=STRUCTURE)
-    numbers = {**fit.numbers, "period": None if np.ptp(series.burst) else _period(slot, level, lag)}
+    numbers = {**fit.numbers, "period": None if np.ptp(series.burst) else period}
     evidence = fit.evidence + DECISIVE
     return fit._replace(kind="stagger", evidence=evidence, numbers=numbers, is_regular=True)
