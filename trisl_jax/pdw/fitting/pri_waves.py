@@ -20,13 +20,12 @@ from trisl_jax.pdw.fitting.series import (
 )
 from trisl_jax.pdw.fitting.slides import ends, sharpened
 from trisl_jax.pdw.fitting.timings import FEWEST, Timing, timing_of
+from trisl_jax.pdw.fitting.wave_kinds import describe_wave, resets_between_bursts
 from trisl_jax.pdw.fitting.waves import (
     DEEPEST,
     RISING,
     Wave,
-    describe_wave,
     find_waves,
-    resets_between_bursts,
 )
 
 _LONGEST_SLIDE = 2 * MAX_CYCLE

@@ -30,7 +30,7 @@ from trisl_jax.pdw.fitting.series import (
     have_equal_shares,
     nearest,
 )
-from trisl_jax.pdw.fitting.waves import fit_waves
+from trisl_jax.pdw.fitting.wave_kinds import fit_waves
 
 _HELD = 0.5
 """Levels are held if they spare this share of the switches that random ones would make."""

@@ -1,34 +1,27 @@
 """Sinusoids and slides of any period, whose phase may wander from one block to the next."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from trisl_jax._host.quantiles import quantile
-from trisl_jax.pdw.fitting.cycles import MAX_CYCLE, SHORTEST_SLIDE, fit_cycle
 from trisl_jax.pdw.fitting.noise import (
     INLIER,
     NUMBER_COST,
     Values,
-    fit_noise,
-    fits_pattern,
-    or_misfit,
     robust_variance,
     thinned,
 )
 from trisl_jax.pdw.fitting.receiver import Receiver
 from trisl_jax.pdw.fitting.series import (
     DOWNWARDS,
-    STRUCTURE,
     UPWARDS,
-    Fit,
     Flags,
     Order,
     Rows,
     Series,
-    correlation,
     first_rows,
     nearest,
     numbered,
@@ -54,17 +47,6 @@ _LOOSE, _TIGHT = 1 / 12, 1 / 80
 """In cycles, how unsure a place may grow before its block ends."""
 _NEAR_RESET = 0.06
 """In cycles. This close to a slide's reset, a value may lie on either side of it."""
-_SCANS_A_CYCLE = 3
-_LEFT_BY_ALIAS = 0.01
-"""A wrong period leaves at least this share of the wave's deviation within each burst."""
-_FEWEST_IN_TREND = 8
-_SLIGHTLY = 0.15
-_LEFT_OVER = 0.095
-"""The share of a wave's deviation that may remain as a pattern. A triangle leaves 0.12."""
-_LEFT_BY_DOUBT = 0.3
-"""The same, where the places of the pulses are themselves unsure."""
-_BURIED = 0.6
-"""A wave under scatter of over this share of its own deviation is only a trend in another kind."""
 
 
 class Wave(NamedTuple):
@@ -114,7 +96,7 @@ class Wave(NamedTuple):
         return self.centre + self.amplitude * self.unit(self.phase(place))
 
 
-def _extent(x: Values) -> tuple[float, float]:
+def value_range(x: Values) -> tuple[float, float]:
     """The lowest and the highest value, strays aside."""
     x = thinned(x)
     low, high = quantile(x, [0.1, 0.9])
@@ -124,7 +106,7 @@ def _extent(x: Values) -> tuple[float, float]:
 
 def _strongest_lines(series: Series) -> list[tuple[float, float]]:
     """Likely periods with their relative errors, from spectra over ever longer segments."""
-    x = np.clip(series.x, *_extent(series.x))
+    x = np.clip(series.x, *value_range(series.x))
     x, place = x - x.mean(), series.place - series.place[0]
     lines, length, extent = [], 32.0, place[-1] + 1
     while length < extent:
@@ -148,7 +130,7 @@ def _strongest_lines(series: Series) -> list[tuple[float, float]]:
     return [line[1:] for line in distinct]
 
 
-def _burst_length(series: Series) -> float:
+def burst_length(series: Series) -> float:
     return np.sum(np.diff(series.place)[np.diff(series.burst) == 0]) / (np.ptp(series.burst) + 1)
 
 
@@ -156,7 +138,7 @@ def _blocks(series: Series, period: float, tolerance: float) -> Rows:
     """Numbers the blocks that share a phase."""
     unsure = np.diff(series.doubt // max((tolerance * period) ** 2, 0.05)) > 0
     too_long = np.diff((series.place - series.place[0]) // max(4 * period, 96)) > 0
-    is_own_burst = (np.diff(series.burst) > 0) & (_burst_length(series) > period / 2)
+    is_own_burst = (np.diff(series.burst) > 0) & (burst_length(series) > period / 2)
     return numbered(unsure | too_long | is_own_burst)
 
 
@@ -222,7 +204,7 @@ def _search(guesses: list[Wave], series: Series, error: float, floor: float) -> 
     """Narrows down the period of each shape, and drops those that fall behind."""
     period = guesses[0].period
     block = _blocks(series, period, _LOOSE)
-    if (burst := _burst_length(series)) > period / 2:  # The line may be an alias.
+    if (burst := burst_length(series)) > period / 2:  # The line may be an alias.
         error = max(error, min(period / burst / 2, 0.45))
     rows = thinned(np.flatnonzero(block < 48), 1024)
     series, block = series.where(rows), numbered(np.diff(block[rows]) > 0)
@@ -249,7 +231,7 @@ def find_waves(
     series: Series, receiver: Receiver, *, in_time: bool
 ) -> Iterator[tuple[Wave, float]]:
     """The waves that may lie behind a series, each with the cost of its numbers and phases."""
-    low, high = _extent(series.x)
+    low, high = value_range(series.x)
     if high - low <= receiver.same:
         return
     for period, error in _strongest_lines(series):
@@ -270,99 +252,3 @@ def find_waves(
                 # Each block's phase is known to about the error of the block's mean.
                 choices = 2 + 1.5 * found.amplitude * np.sqrt(np.bincount(block)) / deviation
                 yield found, 4 * NUMBER_COST + np.log(np.minimum(choices, 8 * _PHASES)).sum()
-
-
-def _may_be_alias(wave: Wave, series: Series) -> bool:
-    """Whether a scan shows a cycle only in parts, and too seldom to follow it between them."""
-    scan = np.ptp(series.place) / (np.ptp(series.burst) or 1)
-    return _burst_length(series) < wave.period < _SCANS_A_CYCLE * scan and np.ptp(series.burst) > 0
-
-
-def resets_between_bursts(wave: Wave, series: Series) -> bool:
-    """Whether each burst of a scan is one ramp with its own phase, which fits many periods."""
-    if wave.shape == SINUSOID or not np.ptp(series.burst):
-        return False
-    steps = np.diff(wave.at(series.place))[np.diff(series.burst) == 0]
-    has_reset = np.any(np.abs(steps) > wave.amplitude)
-    return not has_reset and _burst_length(series) > wave.period / 2
-
-
-def _bursts_run_one_way(series: Series) -> bool:
-    """Whether the values rise in every burst of a scan, or fall in every one, as a slide's do."""
-    burst = numbered(np.diff(series.burst) > 0)
-    counts = np.bincount(burst)
-    elapsed = series.place - (np.bincount(burst, series.place) / counts)[burst]
-    trends = np.bincount(burst, elapsed * series.x)[counts >= _FEWEST_IN_TREND]
-    return len(trends) > 1 and bool(np.all(trends > 0) or np.all(trends < 0))
-
-
-def describe_wave(
-    wave: Wave, series: Series, receiver: Receiver, pulses_a_cycle: float
-) -> tuple[str, dict[str, Any], str] | None:
-    """A wave's kind, its numbers, and any objection. None for a drift too small to matter."""
-    fitted = wave.at(series.place)
-    # A slide shows its period only by coming round again; a sinusoid shows it by its curve.
-    is_whole = np.ptp(series.place) >= (0.95 if wave.shape == SINUSOID else 1.1) * wave.period
-    if np.ptp(fitted) <= receiver.same or (not is_whole and receiver.is_steady(fitted.std())):
-        return None
-    residual = series.x - fitted
-    residual = residual[
-        residual**2 <= INLIER**2 * robust_variance(residual, receiver.floor) + 1e-30
-    ]
-    left_over = np.sqrt(correlation(residual)) * residual.std() / fitted.std()
-    allowed = _LEFT_OVER if series.is_sure else _LEFT_BY_DOUBT
-    scatter = 0 if receiver.is_steady(residual.std()) else residual.std() / fitted.std()
-    # Any change of mode is a trend, so a part of a cycle must fit more closely.
-    is_buried = scatter > _BURIED and series.is_sure if is_whole else scatter > _BURIED / 2
-    objection = STRUCTURE if left_over > allowed or is_buried else ""
-    is_slide = wave.shape != SINUSOID
-    shows_period = is_whole and not (left_over > _LEFT_BY_ALIAS and _may_be_alias(wave, series))
-    shows_period = shows_period and not resets_between_bursts(wave, series)
-    if not (is_slide or shows_period) and _bursts_run_one_way(series):
-        objection = STRUCTURE
-    numbers = {
-        "range": np.array([fitted.min(), fitted.max()]),
-        "period": round(pulses_a_cycle, None if is_slide else 1) if shows_period else None,
-    }
-    return "sliding" if is_slide else "periodic", numbers, objection
-
-
-def fit_waves(series: Series, receiver: Receiver) -> Iterator[Fit]:
-    """Sinusoids and slides of RF or PW."""
-    for wave, cost in find_waves(series, receiver, in_time=False):
-        fitted = wave.at(series.place)
-        noise = fit_noise(series.x - fitted, fitted**2, receiver.floor)
-        density = noise.log_density(series.x - fitted, fitted**2)
-        near = fits_pattern(density, series.log_background)
-        if near.mean() < 0.5 or not (found := describe_wave(wave, series, receiver, wave.period)):
-            continue
-        kind, numbers, objection = found
-        numbers["mean"] = sent_mean(wave, series)
-        evidence = or_misfit(density, series.log_background).sum() - cost
-        # Neither a miscounted interval nor a wave that is slightly off makes a pulse a stray.
-        near |= np.abs(series.x - fitted) < _SLIGHTLY * wave.amplitude
-        is_unsure = wave.is_near_reset(series.place) | (not series.is_sure)
-        near |= is_unsure & (np.abs(series.x - wave.centre) <= (1 + _SLIGHTLY) * wave.amplitude)
-        yield Fit(
-            kind,
-            evidence,
-            numbers,
-            noise.deviation(),
-            ~near,
-            objection,
-            order=wave.order,
-            expected=wave.at,
-        )
-        # A short slide is a cycle, which follows miscounted intervals more closely.
-        steps = round(wave.period)
-        if kind == "sliding" and SHORTEST_SLIDE <= steps <= MAX_CYCLE and not series.is_sure:
-            values = np.linspace(*_extent(series.x), steps)[:: 1 if wave.shape == RISING else -1]
-            yield from filter(None, [fit_cycle(series, values, receiver)])
-
-
-def sent_mean(wave: Wave, series: Series) -> float:
-    """The wave's mean over the pulses sent, lost ones included and gaps left out."""
-    spans = np.where(np.diff(series.burst), 1, np.maximum(np.round(np.diff(series.place)), 1))
-    spans = np.append(spans, 1).astype(int)
-    later = np.arange(spans.sum()) - np.repeat(np.cumsum(spans) - spans, spans)
-    return float(wave.at(np.repeat(series.place, spans) + later).mean())
