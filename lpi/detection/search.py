@@ -11,6 +11,7 @@ from jaxtyping import Inexact
 from lpi.detection import block, ridges, steady
 from lpi.detection.boxes import Box, Span
 from lpi.detection.cuts import Searched, analytic, cut_long, cut_pulse
+from lpi.detection.dither import dither_for
 from lpi.detection.leftovers import Long
 from lpi.recordings import Recording, array_recording
 from lpi.records import MIN_SAMPLES, Pulse
@@ -47,10 +48,17 @@ def find_pulses(
     return scan(array_recording(iq, sample_rate_hz)._replace(tuned_hz=tuned_hz))
 
 
+def _detect(x: np.ndarray) -> block.Found:
+    if (dither := dither_for(x)) is None:
+        return block.detect(analytic(x))
+    found = block.detect(analytic(x + dither))
+    return found._replace(x=found.x - analytic(dither))
+
+
 def _searched(recording: Recording, first: int, iq: np.ndarray) -> Searched:
     peak = _peak(iq)  # Powers of raw counts, or of volts, can leave the range of float32.
     x = (iq.view(np.float32) / peak).view(iq.dtype)  # A complex division is far slower.
-    found = block.detect(analytic(x)) if x.any() else block.Found(iq, [], [], np.ones(1))
+    found = _detect(x) if x.any() else block.Found(iq, [], [], np.ones(1))
     return Searched(recording, first, found, float(peak), np.isrealobj(iq))
 
 

@@ -190,12 +190,14 @@ def _constant_power(x: Samples, box: Box) -> float:
     # Stretches that are far louder than most hold a pulse as well.
     means = rows.mean(axis=1)
     usual = rows[means < 1.6 * quantile(means, 0.3)]
+    if len(usual) < 0.3 * len(rows):
+        return 0.0
     steadiness = 2 - np.mean(usual**2) / usual.mean() ** 2
     # Gaussian noise has a steadiness of 0, give or take 2/√n. An equal signal brings it to ¼.
     is_steady = (
         steadiness > max(9 / usual.size**0.5, 0.08) and quantile(means, 0.03) > 0.5 * usual.mean()
     )
-    if not is_steady or len(usual) < 0.3 * len(rows):
+    if not is_steady:
         return 0.0
     # A narrow band smooths over the gaps of a dense train. A steady signal is in those as well.
     (stretches, is_quiet), constant = (

@@ -225,3 +225,30 @@ def test_the_excerpt_of_a_slow_triangle_holds_no_turn():
     (pulse,) = search.find_pulses(noise(len(law)) + sweep(0.075 * law, 0), sample_rate_hz=1.0)
     held = law[round(pulse.offset * pulse.decimation) :][: round(len(pulse.iq) * pulse.decimation)]
     assert len(set(np.sign(np.diff(held)))) == 1
+
+
+def quantised(iq):
+    return np.round(iq.real) + 1j * np.round(iq.imag)
+
+
+@pytest.mark.parametrize("offset", [0, 0.5 + 0.5j])
+@pytest.mark.parametrize("deviation", [0.18, 0.22, 0.3])
+def test_noise_under_a_step_of_the_quantiser_is_no_pulse(deviation, offset):
+    iq = quantised(place(deviation * noise(100_000), chirp(1500, 26), [30_000])) + offset
+    assert spans(iq) == pytest.approx(with_margins([30_000], 1500), abs=20)
+
+
+@pytest.mark.parametrize("part", [np.asarray, np.real])
+def test_a_pulse_is_cut_out_without_the_dither(part):
+    iq = part(quantised(place(0.25 * noise(100_000), chirp(1500, 26), [30_000])))
+    (pulse,) = find(iq)
+    assert pulse.iq == pytest.approx(iq[pulse.offset :][: len(pulse.iq)], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("steady", "signals"),
+    [(np.full(100_000, 0.5 + 0.5j), 0), (tone(100_000, 0), 1), (tone(100_000, 0).real, 1)],
+    ids=["offset", "tone", "real tone"],
+)
+def test_a_steady_signal_without_noise_leaves_nothing_behind(steady, signals):
+    assert len(find(steady)) == signals
