@@ -2,10 +2,11 @@ import csv
 import functools
 from pathlib import Path
 
+import jax
 import pytest
 
 from trisl_jax import configs
-from trisl_jax.reproduce import TABLES, pages, run
+from trisl_jax.reproduce import TABLES, cells, pages, run
 from trisl_jax.training import own_code
 
 MINE = """
@@ -69,6 +70,16 @@ def test_a_users_row_joins_a_table_and_only_changed_cells_run_again(trisl, monke
     assert (again, err.count("seed 0")) == (out, 0)
     Path("=<b>.py").write_text(MINE.replace("256", "128"))
     assert trisl(command)[2].count("seed 0") == 2
+
+
+def test_many_runs_do_not_keep_all_their_compiled_code(monkeypatch, tmp_path):
+    cleared = []
+    monkeypatch.setattr(cells, "_RUNS_KEPT_COMPILED", 2)
+    monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
+    only = {"methods": ["Matched-filter bank"], "sets": ["fixed"], "seeds": 2}
+    for _ in range(2):  # The second time, all six are kept.
+        run.reproduce(["lpi-table3"], tmp_path / "out", overrides={"sweep.per_class": 1}, **only)
+    assert len(cleared) == 3
 
 
 @pytest.mark.parametrize("name", ["triscl-table3", "triscl-figure10", "lpi-figure7", "lpi-table3"])

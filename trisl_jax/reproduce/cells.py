@@ -1,6 +1,7 @@
 """Finished runs, kept under a fingerprint of all that decides them."""
 
 import hashlib
+import itertools
 import json
 import shutil
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 import lpi
@@ -24,6 +26,10 @@ from trisl_jax.training import own_code
 from trisl_jax.training.workdir import training_part
 
 TRACKS: dict[str, Track] = {"pdw": pdw.TRACK, "lpi": lpi.TRACK}
+
+_RUNS_KEPT_COMPILED = 16
+"""A run leaves up to 1,500 memory maps of compiled code, and Linux ends a process at 65,530."""
+_runs_in_process = itertools.count(1)
 
 
 def _kept_model(config: dict[str, Any], folder: Path) -> Recogniser:
@@ -88,6 +94,8 @@ class Job(NamedTuple):
             started = time.perf_counter()
             sweep = self.run(self.config, self.test, workdir / "runs" / training)
             _write(path, Result(sweep, time.perf_counter() - started))
+            if next(_runs_in_process) % _RUNS_KEPT_COMPILED == 0:
+                jax.clear_caches()
         return _read(path)
 
 
