@@ -23,6 +23,8 @@ from trisl_jax.pdw.simulation import patterns
 from trisl_jax.pdw.simulation.benchmark import BENCHMARK, kind_table
 
 SIX = configs.load("pdw").data.modes.to_dict()
+EMITTER_SEEDS = range(10)
+"""One draw of the fixed modes may score 40 points more than the next."""
 
 
 def _only(pulses: int, per_class: int, *together: tuple[float, float]) -> dict:
@@ -52,10 +54,10 @@ def _rejection(model: Recogniser, seed: int) -> tuple[float, float]:
 
 
 def paper_small(workdir: Path) -> None:
-    """Fixed modes, under both protocols. Each of three seeds also draws the six emitters."""
+    """Fixed modes, under both protocols. Each seed also draws the six emitters."""
     recipes = [
         configs.load("pdw", "paper_small", {"seed": seed, "data.emitter_seed": seed})
-        for seed in SEEDS
+        for seed in EMITTER_SEEDS
     ]
     _print_means([pdw.sweep_recipe(config, workdir / str(config.seed)) for config in recipes])
 
