@@ -23,7 +23,7 @@ OnSpectra = Callable[[Complex[Array, "batch bins"]], PyTree]
 BINS = 1280
 """The spectrum that the network is trained on. A longer one is this times a power of two."""
 
-_AT_ONCE = 4
+_AT_ONCE = 2
 """On a CPU, a larger chunk is hardly faster for each pulse, and a lone pulse pays for all of it."""
 _FILLS = 0.5
 """A pulse that fills less of its record is cut out."""

@@ -33,6 +33,8 @@ _RIVALS = {
     "Stepped": ("LFM", "NLFM"),
 }
 """For a class whose shapes can pass for those of narrower classes, these."""
+_FEWEST_POLYTIME_CHIPS = 12
+"""On one clock, no T1 or T2 of four states has fewer."""
 
 _PROPOSED = 0.004
 _MOST_PROPOSED = 5
@@ -143,6 +145,16 @@ def _fits(x: Samples, record: Record, labels: set[str], earlier: Sequence[Fit] =
     return [*found, *(fit for k in order[:2] for fit in _without_echoes(x, record, found[k]))]
 
 
+def _rivals(fit: Fit, record: Record) -> set[str]:
+    label, chips = fit.guess.label, fit.guess.shape.size
+    is_plain = label == "QPSK" and fit.is_clean and chips < _FEWEST_POLYTIME_CHIPS
+    may_follow_a_formula = record.period and label in ("QPSK", "MPSK")
+    return {
+        *(() if is_plain else _RIVALS.get(label, ())),
+        *(POLYPHASE if may_follow_a_formula else ()),
+    }
+
+
 def fit_classes(x: Samples, proposals: Mapping[str, float], *, doubt: float = 0.0) -> list[Fit]:
     """Fits of the likeliest classes; if none will do, of all; and of the best one's rivals.
 
@@ -168,9 +180,7 @@ def fit_classes(x: Samples, proposals: Mapping[str, float], *, doubt: float = 0.
     if not fits:
         return fits
     guess = best_of(fits).guess
-    rivals = {*_RIVALS.get(guess.label, ())}
-    if record.period and guess.label in ("QPSK", "MPSK"):
-        rivals |= set(POLYPHASE)
+    rivals = _rivals(best_of(fits), record)
     own = guess.shape.on(len(x))
     moved = abs(own.start - record.on.start) + abs(own.stop - record.on.stop)
     if guess.label != likely[0] and record.slack / 2 > _SAME_EDGES * len(x) < moved < 0.4 * len(x):

@@ -30,8 +30,9 @@ from lpi.fitting.banks import (
     chip_lengths,
     crossed,
 )
+from lpi.fitting.matching import match
 from lpi.fitting.polish import explained, in_whole_periods, polish, retuned, sent_again, with_edges
-from lpi.fitting.shapes import FORMULAS, Guess, Shape, match, padded_size, render
+from lpi.fitting.shapes import FORMULAS, Guess, Shape, padded_size, render
 from lpi.fitting.spectra import Record
 from lpi.simulation.waveforms import POLYPHASE
 

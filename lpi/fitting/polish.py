@@ -7,7 +7,7 @@ import numpy as np
 
 from lpi.detection.extent import Samples
 from lpi.fitting import spectra
-from lpi.fitting.shapes import FORMULAS, MOST_SEGMENTS, TABLE, Shape, phasor, render, render_all
+from lpi.fitting.shapes import FORMULAS, MOST_SEGMENTS, TABLE, Shape, phasor, render
 
 Direction = dict[str, Any]
 """A small change to some of a shape's fields."""
@@ -86,7 +86,7 @@ def _step(x: Samples, shape: Shape, reach: float) -> tuple[Shape, float]:
     """
     directions = _directions(shape, len(x), reach)
     unit = np.eye(len(directions))
-    rows = render_all(_moved(shape, directions, np.vstack([0 * unit[:1], unit, -unit])), len(x))
+    rows = render(_moved(shape, directions, np.vstack([0 * unit[:1], unit, -unit])), len(x))
     base = rows[0]
     rows = rows[1:] * phasor(-spectra.turn(rows[1:] @ base.conj()))[:, None]
     length = max(spectra.energy(base), 1)

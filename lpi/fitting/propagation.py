@@ -8,7 +8,7 @@ from jaxtyping import Complex, Float, Int
 
 from lpi.detection.extent import Samples
 from lpi.fitting import spectra
-from lpi.fitting.shapes import TABLE, Shape, render, render_all
+from lpi.fitting.shapes import TABLE, Shape, render
 
 _LONGEST_DELAY = 0.12
 """As a share of the pulse, or of two periods. A longer channel could make one code of another."""
@@ -171,7 +171,7 @@ def received(x: Samples, shape: Shape) -> Received:
     # A filter softens the edges of chips, as a blend with slightly earlier and later ones does.
     late = np.array([0, -_HALF_SAMPLE, _HALF_SAMPLE] if is_segmented and not shape.rate else [0.0])
     times = {name: getattr(shape, name) + late for name in ("start", "stop", "origin")}
-    direct, *softeners = render_all(shape._replace(**times), n)
+    direct, *softeners = render(shape._replace(**times), n)
     is_dc = (
         not is_segmented
         and abs(spectra.wrapped(shape.carrier)) * n < 1.5

@@ -1,18 +1,15 @@
-"""One formula for every class of waveform, which JAX renders for many trials at once."""
+"""One formula for every class of waveform, rendered for one trial or for many at once."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Complex, Float
+from jaxtyping import Complex, Float
+from numpy.polynomial import chebyshev
 
 from lpi.detection.extent import Samples
 from lpi.simulation import codes
 from lpi.simulation.waveforms import POLYPHASE, POLYTIME
-from trisl_jax._host.cpu.memory import materialised
 
 FORMULAS = (*POLYPHASE, *POLYTIME)
 TABLE = -1
@@ -22,9 +19,6 @@ MOST_SEGMENTS = 8192
 
 _NONE = np.zeros(0)
 _SMALLEST_SIZE = 160
-_RENDERED_AT_ONCE = 4
-_MATCHED_SAMPLES = 2**15
-"""Trials are matched in batches of about this many samples, which stay in a CPU's cache."""
 
 
 class Shape(NamedTuple):
@@ -102,53 +96,51 @@ class Guess(NamedTuple):
 _SCALARS = Shape._fields.index("bend")
 
 
-def _sweep(s: Shape, u: Array) -> Array:
-    time = (u - 0.5) * s.period
-    turned = s.rate * time * (s.period / 4 - jnp.abs(time) / 2) + s.apex * (time > 0)
-    # Clenshaw's recurrence.
-    v, later, last = 2 * u - 1, 0 * u, 0 * u
-    for coefficient in (*s.bend[::-1], 0.0, 0.0):
-        later, last = coefficient + 2 * v * later - last, later
-    return jnp.where(s.triangle > 0, turned, s.rate * time**2 / 2) + v * later - last
-
-
-def _formula_code(s: Shape, u: Array) -> Array:
-    phases = [
-        *codes.polyphase(jnp.floor(u * s.size), s.size),
-        *codes.polytime(u, s.size, s.size, s.states),
-    ]
-    chosen = (jnp.where(s.formula == k, phase, 0) for k, phase in enumerate(phases))
-    return s.mirror * sum(chosen) / (2 * jnp.pi)
-
-
-def _tabled(s: Shape, u: Array, t: Array) -> Array:
-    chip, hop = (jnp.clip(jnp.floor(u * n), 0, n - 1).astype(int) for n in (s.size, s.hops))
-    return s.code[chip] + s.tones[hop] * t % 1 + s.jumps[hop]
-
-
-def _render(scalars: Array, tables: Array | None, size: int) -> Complex[Array, " size"]:
-    """With no tables, only the codes that have a formula."""
-    fields: list[Any] = [
-        *scalars[:_SCALARS],
-        scalars[_SCALARS:],
-        *(() if tables is None else tables),
-    ]
-    s = Shape(*fields)
-    t = jnp.arange(size) + 0.5
+def times_in_period(s: Shape, t: Any) -> tuple[Any, Any]:
+    """The whole periods that have passed by the times `t`, and the share of the next."""
     elapsed = (t - s.origin) / s.period
-    count = jnp.floor(elapsed) * s.repeats
-    u = elapsed - count
-    cycles = _formula_code(s, u)
-    if tables is not None:
-        restart = s.restarts[jnp.clip(count, 0, MOST_SEGMENTS - 1).astype(int)]
-        cycles += _sweep(s, u) % 1 + _tabled(s, u, t) + s.slip * count + restart + s.carrier * t
-    angle, on = 2 * jnp.pi * (cycles - jnp.round(cycles)), (t >= s.start) & (t < s.stop)
-    return jax.lax.complex(jnp.cos(angle) * on, jnp.sin(angle) * on)
+    count = t.__array_namespace__().floor(elapsed) if s.repeats else 0
+    return count, elapsed - count
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _rendered(rows: Array, tables: Array, size: int) -> Complex[Array, "rows size"]:
-    return jax.vmap(_render, (0, None, None))(rows, tables, size)
+def _sweep(s: Shape, u: np.ndarray) -> np.ndarray:
+    time = (u - 0.5) * s.period
+    if s.triangle:
+        cycles = s.rate * time * (s.period / 4 - np.abs(time) / 2) + s.apex * (time > 0)
+    else:
+        cycles = s.rate / 2 * time**2
+    if bends := s.bend.shape[-1]:
+        cycles = cycles + np.matvec(chebyshev.chebvander(2 * u - 1, bends + 2)[..., 3:], s.bend)
+    return cycles
+
+
+def _formula_code(s: Shape, u: np.ndarray) -> np.ndarray:
+    if (place := int(s.formula)) < len(POLYPHASE):
+        phase = codes.polyphase(np.floor(u * s.size), s.size)[place]
+    else:
+        phase = codes.polytime(u, s.size, s.size, s.states)[place - len(POLYPHASE)]
+    return s.mirror / (2 * np.pi) * phase
+
+
+def _cycles(s: Shape, t: Float[np.ndarray, " samples"]) -> np.ndarray:
+    """The phase, as the sum of only those terms that the shape has."""
+    count, u = times_in_period(s, t)
+
+    def in_turn(table: np.ndarray) -> np.ndarray:
+        return table.take((u * len(table)).astype(int), mode="clip")
+
+    cycles = s.carrier * t + s.slip * count
+    if np.count_nonzero(s.rate) or s.bend.size:
+        cycles = cycles + _sweep(s, u)
+    if s.formula != TABLE:
+        cycles = cycles + _formula_code(s, u)
+    if len(s.code):
+        cycles = cycles + in_turn(s.code)
+    if len(s.tones):
+        cycles = cycles + in_turn(s.tones) * t + in_turn(s.jumps)
+    if len(s.restarts):
+        cycles = cycles + np.append(s.restarts, 0).take(np.int64(count), mode="clip")
+    return cycles
 
 
 def peak_between(before: Any, at: Any, after: Any) -> Any:
@@ -156,31 +148,9 @@ def peak_between(before: Any, at: Any, after: Any) -> Any:
     return at + (before - after) ** 2 / (8 * (2 * at - before - after) + 1e-30)
 
 
-@jax.jit
-def _matched(rows: Array, x: Complex[Array, " size"], samples: Array) -> Float[Array, " rows"]:
-    templates = materialised(jax.vmap(_render, (0, None, None))(rows, None, len(x)))
-    spectra = jnp.fft.fft(x[None] * templates.conj(), 2 * len(x))
-    inside = jnp.minimum(rows[:, 1], samples) - jnp.maximum(rows[:, 0], 0)
-    levels = spectra.real**2 + spectra.imag**2
-    around = (levels.argmax(axis=1)[:, None] + jnp.arange(-1, 2)[None]) % levels.shape[1]
-    height = peak_between(*jnp.sqrt(jnp.take_along_axis(levels, around, axis=1)).T)
-    return height**2 / jnp.maximum(inside, 1)
-
-
 def padded_size(samples: float) -> int:
     """Records are padded to a few sizes, as each is compiled apart."""
     return _SMALLEST_SIZE << max(math.ceil(math.log2(samples / _SMALLEST_SIZE)), 0)
-
-
-def _rows(shape: Shape, multiple: int) -> Float[np.ndarray, "rows scalars"]:
-    """A row for each trial, and copies of the last up to a multiple."""
-    fields = [*shape[:_SCALARS], *shape.bend.T]
-    count = max(getattr(field, "size", 1) for field in fields)
-    rows = np.zeros((-(-count // multiple) * multiple, _SCALARS + MOST_BENDS), np.float32)
-    for column, field in enumerate(fields):
-        rows[:count, column] = field
-    rows[count:] = rows[count - 1]
-    return rows
 
 
 def phasor(cycles: Float[np.ndarray, "..."]) -> Samples:
@@ -195,28 +165,8 @@ def tone(frequency: float, samples: int) -> Samples:
     return phasor(frequency * (np.arange(samples) + 0.5))
 
 
-def render_all(trials: Shape, samples: int) -> Complex[np.ndarray, "trials samples"]:
-    """The samples of trials whose carriers lie close together."""
-    shared = float(np.ravel(trials.carrier)[0])  # Single precision would blur it in a long record.
-    rows = _rows(trials._replace(carrier=trials.carrier - shared), 1)
-    tables = np.zeros((4, MOST_SEGMENTS), np.float32)
-    for table, values in zip(
-        tables, (trials.code, trials.tones, trials.jumps % 1, trials.restarts), strict=True
-    ):
-        table[: len(values)] = values
-    padded = np.resize(rows, (-(-len(rows) // _RENDERED_AT_ONCE), _RENDERED_AT_ONCE, rows.shape[1]))
-    parts = [_rendered(part, tables, padded_size(samples)) for part in padded]
-    return np.concatenate(parts)[: len(rows), :samples] * tone(shared, samples)
-
-
-def render(shape: Shape, samples: int) -> Samples:
-    return render_all(shape, samples)[0]
-
-
-def match(x: Samples, trials: Shape) -> Float[np.ndarray, " trials"]:
-    """The energy that each trial of a formula code explains, on the carrier that suits it best."""
-    size, count = padded_size(len(x)), len(trials.origin)
-    at_once = max(_MATCHED_SAMPLES // size, _RENDERED_AT_ONCE)
-    rows, padded = _rows(trials, at_once), jnp.asarray(np.pad(x, (0, size - len(x))), jnp.complex64)
-    batches = rows.reshape(-1, at_once, rows.shape[1])
-    return np.concatenate([_matched(batch, padded, len(x)) for batch in batches])[:count]
+def render(shape: Shape, samples: int) -> Complex[np.ndarray, "*trials samples"]:
+    """The samples of a shape, with a row for each trial if it has several."""
+    scalars = (v[:, None] if getattr(v, "ndim", 0) else v for v in shape[:_SCALARS])
+    s, t = Shape._make([*scalars, *shape[_SCALARS:]]), np.arange(0.5, samples)
+    return phasor(_cycles(s, t)) * ((t >= s.start) & (t < s.stop))

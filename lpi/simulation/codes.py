@@ -1,10 +1,11 @@
 """Phase and frequency codes, by their textbook formulas. Phases are in radians."""
 
 import functools
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 MAX_CHIPS = 512
 MAX_HOPS = 64
@@ -21,10 +22,14 @@ def barker(chips: Int[Array, ""]) -> Float[Array, " MAX_CHIPS"]:
     return jnp.asarray(table)[chips]
 
 
-def polyphase(k: Float[Array, " n"], chips: ArrayLike) -> list[Float[Array, " n"]]:
-    """Frank, P1, P2, P3 and P4 at the chips `k`, from 0. The first three need a square length."""
-    m = jnp.round(jnp.sqrt(chips))
-    j = jnp.floor((k + 0.5) / m) + 1
+def polyphase(k: Any, chips: Any) -> list[Any]:
+    """Frank, P1, P2, P3 and P4 at the chips `k`, from 0. The first three need a square length.
+
+    This and `polytime` take NumPy's arrays or JAX's, and give the same.
+    """
+    xp = k.__array_namespace__()
+    m = xp.round(xp.sqrt(chips))
+    j = xp.floor((k + 0.5) / m) + 1
     i = k - (j - 1) * m + 1
     half_turns = [
         2 * (i - 1) * (j - 1) / m,
@@ -33,14 +38,13 @@ def polyphase(k: Float[Array, " n"], chips: ArrayLike) -> list[Float[Array, " n"
         k**2 / chips,
         k**2 / chips - k,
     ]
-    return [jnp.multiply(jnp.pi, code) for code in half_turns]
+    return [np.pi * code for code in half_turns]
 
 
-def polytime(
-    u: Float[Array, " n"], segments: ArrayLike, product: ArrayLike, states: ArrayLike
-) -> list[Float[Array, " n"]]:
+def polytime(u: Any, segments: Any, product: Any, states: Any) -> list[Any]:
     """T1 to T4 with so many phase states, at the times `u` from 0 to 1 through the code."""
-    s = jnp.floor(u * segments)
+    xp = u.__array_namespace__()
+    s = xp.floor(u * segments)
     within = segments * u - s
     half_turns = [
         2 * s * within,
@@ -48,7 +52,7 @@ def polytime(
         product * u**2,
         product * (u**2 - u),
     ]
-    return [jnp.asarray(2 * jnp.pi / states) * jnp.floor(code * states / 2) for code in half_turns]
+    return [2 * np.pi / states * xp.floor(code * states / 2) for code in half_turns]
 
 
 def costas_arrays(order: int) -> Int[np.ndarray, "arrays order"]:

@@ -16,10 +16,10 @@ def test_chunks_start_small_and_are_bounded_by_count_values_and_time(monkeypatch
     assert sizes(lambda _: 1) == [1, 2, 4, 8, 16, 32, 64, 128, 256, 256]
     assert max(sizes(lambda _: streams.MOST_VALUES // 3 + 1)) == 3
     slow = []
-    for chunk in prompt_chunks(range(15), lambda _: 1):
+    for chunk in prompt_chunks(range(600), lambda _: 1):
         clock[0] += len(chunk) * streams.PATIENCE_S / 4
         slow.append(len(chunk))
-    assert slow == [1, 2, 4, 4, 4]
+    assert (slow[:5], max(slow)) == ([1, 2, 4, 4, 4], 40)
 
 
 def test_no_item_waits_behind_a_mark_or_is_lost_to_an_error():

@@ -13,6 +13,8 @@ MOST_VALUES = 2**22
 """In one chunk: 32 MiB of complex samples."""
 PATIENCE_S = 1.0
 """About how long a chunk may take to gather, and then to work on."""
+_SHARE_OF_THE_WAIT, _MOST_PATIENCE_S = 0.25, 10.0
+"""Later chunks may take longer, since workers stand idle at the end of each."""
 
 
 class Reached(NamedTuple):
@@ -33,7 +35,8 @@ def prompt_chunks[T](
     No item waits behind a mark, which is passed on, or is lost to an error in the stream.
     """
     chunk: list[T] = []
-    wanted, values, began = 1, 0, time.monotonic()
+    wanted, values = 1, 0
+    first = began = time.monotonic()
     try:
         for item in items:
             if isinstance(item, Reached):
@@ -45,7 +48,10 @@ def prompt_chunks[T](
                 if len(chunk) < wanted and values < MOST_VALUES and full - began < PATIENCE_S:
                     continue
                 yield chunk
-                affordable = len(chunk) * PATIENCE_S / max(time.monotonic() - full, 1e-6)
+                patience = min(
+                    max(_SHARE_OF_THE_WAIT * (full - first), PATIENCE_S), _MOST_PATIENCE_S
+                )
+                affordable = len(chunk) * patience / max(time.monotonic() - full, 1e-6)
                 wanted = max(int(min(2 * wanted, affordable, MOST_ITEMS)), 1)
             chunk, values, began = [], 0, time.monotonic()
     except Exception:

@@ -3,6 +3,7 @@ import pytest
 import signals
 
 from lpi.fitting import propagation, shapes
+from lpi.fitting.matching import match
 from lpi.fitting.polish import polish
 from lpi.fitting.shapes import FORMULAS, Shape, render
 
@@ -24,7 +25,7 @@ def test_a_long_sweep_keeps_its_phase_in_single_precision():
 def test_the_bank_finds_a_codes_energy_on_any_carrier():
     x = 2 * np.repeat(signals.polyphase("P4", 25), 6) * shapes.tone(0.2117, 150)
     formulas = np.array([FORMULAS.index("P4"), FORMULAS.index("T1")])
-    right, wrong = shapes.match(x, Shape(0, 150, np.zeros(2), 150, formula=formulas, size=25))
+    right, wrong = match(x, Shape(0, 150, np.zeros(2), 150, formula=formulas, size=25))
     assert (right, wrong < right / 3) == (pytest.approx(600, rel=0.03), True)
 
 
