@@ -122,7 +122,7 @@ def triscl_step(*, as_command: bool, platform: str = "cpu", precision: str = "fl
         runtime.use_cores([STEP_BATCH])
     trainer, state, batch = _paper_trainer(precision)
     step, states = (
-        make_step(trainer, jax.devices() if platform == "cpu" else jax.devices()[:1]),
+        make_step(trainer, None if platform == "cpu" else jax.devices()[:1]),
         [state],
     )
 

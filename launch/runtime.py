@@ -1,7 +1,6 @@
 """Process-wide settings, which the command may choose and the library may not."""
 
 import contextlib
-import math
 import os
 import signal
 import sys
@@ -12,7 +11,6 @@ from typing import Any
 
 from trisl_jax.errors import UserError
 
-_MOST_CPU_DEVICES = 16
 _DETECTION_TIMEOUT_S = 300
 
 
@@ -70,19 +68,11 @@ def use_cores(batch_sizes: Iterable[int]) -> None:
     """Makes a CPU device of each core, as far as the batches divide. A user's own count stands."""
     import jax
 
-    from trisl_jax._host.devices import cores
+    from trisl_jax._host.cpu import cores
 
-    is_chosen = jax.config.values["jax_num_cpu_devices"] > 0
-    if (
-        is_chosen
-        or "device_count" in os.environ.get("XLA_FLAGS", "")
-        or jax.distributed.is_initialized()
-    ):
-        return
-    common = math.gcd(*batch_sizes) or 1
-    count = max(n for n in range(1, min(cores(), _MOST_CPU_DEVICES) + 1) if common % n == 0)
-    with contextlib.suppress(RuntimeError):  # A config file may already have started JAX.
-        jax.config.update("jax_num_cpu_devices", count)
+    if not cores.is_count_chosen():
+        with contextlib.suppress(RuntimeError):  # A config file may already have started JAX.
+            jax.config.update("jax_num_cpu_devices", cores.device_count(batch_sizes))
 
 
 def _detect_cluster(*given: Any) -> tuple[Any, ...]:

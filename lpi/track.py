@@ -23,8 +23,9 @@ from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.evaluation.frames import Record, with_overlapping
 from trisl_jax.evaluation.sweep import Condition, Simulator, simulate_chunks
+from trisl_jax.models.catalogue import Model
 from trisl_jax.models.recogniser import Recogniser
-from trisl_jax.track import Findings, Model, Track
+from trisl_jax.track import Findings, Track
 from trisl_jax.training.labels import balanced_names
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from lpi.track import candidates
 from trisl_jax import pdw
 from trisl_jax._host.streams import Reached
 from trisl_jax.errors import UserError
+from trisl_jax.models.catalogue import Model
 from trisl_jax.models.decisions import UNKNOWN
 from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.pdw.deinterleaving.claims import NOBODY
@@ -21,7 +22,6 @@ from trisl_jax.pdw.deinterleaving.windows import renumbered, sort_pulses
 from trisl_jax.pdw.io.unmeasured import mend
 from trisl_jax.pdw.models.trains import ModeTable
 from trisl_jax.pdw.records import UNITS, PulseTrain, TrainRecord
-from trisl_jax.track import Model
 
 _KEPT_SAMPLES = 2**25
 """Of weak pulses, which are added up to name their emitter's waveform."""

@@ -9,7 +9,6 @@ import scipy
 from jaxtyping import Inexact
 
 from lpi.detection import steady
-from lpi.detection.noise_floor import spectrogram
 
 _GLANCE = 1024
 _FRAMES = 5
@@ -43,9 +42,7 @@ def _under_steady_signals(x: Inexact[np.ndarray, " samples"]) -> float:
     """The deviation, in I and in Q, that hides their remains; 0 if the recording's noise does."""
     if len(x) < steady.SHORTEST:
         return 0.0
-    starts = np.linspace(0, len(x) - steady.FRAME, _FRAMES, dtype=int)
-    power = spectrogram(x[starts[:, None] + np.arange(steady.FRAME)], steady.FRAME)[:, 0]
-    is_real = np.isrealobj(x)
+    power, is_real = steady.frames(x, _FRAMES), np.isrealobj(x)
     remains = (_REAL_DEPTH if is_real else _DEPTH) * np.median(power.mean(axis=1))
     return float(np.sqrt(remains / (1 if is_real else 2))) if np.median(power) < remains else 0.0
 

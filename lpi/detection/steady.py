@@ -47,9 +47,9 @@ class Steady(NamedTuple):
     bands: list[Box]
 
 
-def _frames(x: Samples) -> Float[np.ndarray, "frames FRAME"]:
+def frames(x: np.ndarray, most: int = _MOST_FRAMES) -> Float[np.ndarray, "frames FRAME"]:
     """Spectra from all over the block, with 0 Hz in the middle."""
-    starts = np.linspace(0, len(x) - FRAME, min(2 * len(x) // FRAME - 1, _MOST_FRAMES)).astype(int)
+    starts = np.linspace(0, len(x) - FRAME, min(2 * len(x) // FRAME - 1, most)).astype(int)
     rows = np.stack([x[start : start + FRAME] for start in starts])
     return np.fft.fftshift(spectrogram(rows, FRAME)[:, 0], axes=1) + 1e-20
 
@@ -252,7 +252,7 @@ def _is_one_line(lasting: np.ndarray, mean: np.ndarray, box: Box) -> bool:
 
 def notched(x: Samples, box: Box) -> Samples:
     """Without the signal's lines, if they are few; without all its band, if that is narrow."""
-    frequencies, mean = np.arange(FRAME) / FRAME - 0.5, quantile(_frames(x), 0.7)
+    frequencies, mean = np.arange(FRAME) / FRAME - 0.5, quantile(frames(x), 0.7)
     inside = (frequencies > box.low) & (frequencies < box.high)
     is_loud = (mean > 3 * quantile(mean, 0.3)) & inside
     if is_loud.sum() > max(0.04 * FRAME, 0.4 * inside.sum()):
@@ -266,7 +266,7 @@ def take_out(x: Samples) -> Steady:
     """Finds the steady signals of a block. A DC offset is removed, and is no signal."""
     if len(x) < SHORTEST:
         return Steady(x, [], [])
-    spectra, tones, bands = _frames(x), [], list[Box]()
+    spectra, tones, bands = frames(x), [], list[Box]()
     rising = sorted_columns(spectra)
     lasting = quantile_of_sorted(rising, 0.5) / np.log(2)
     # A slow sweep is seldom in any one fine bin, but a narrow one is always in a coarse bin.

@@ -41,6 +41,20 @@ def test_stages_on_four_devices_give_the_same_loss_gradients_and_statistics(monk
     assert one_metrics["loss"] == pytest.approx(np.dot(terms, [0.3, 0.3, 1, 1]), rel=1e-5)
 
 
+def test_in_place_of_the_usual_cpu_device_a_step_takes_one_for_each_core(monkeypatch):
+    monkeypatch.setattr("trisl_jax._host.cpu.cores.is_count_chosen", lambda: False)
+    monkeypatch.setattr("trisl_jax._host.cpu.cores.cores", lambda: 3)
+    trainer = build_trainer(Classifier(STARSN((4, 8)), 3), configs.load("pdw", "paper"))
+    x = np.random.default_rng(0).normal(size=(4, 32, 3)).astype(np.float32)
+    batch = {name: {"x": x, "label": np.arange(4) % 3} for name in ("labelled", "unlabelled")}
+    start, before = initial_state(trainer, batch), jax.devices()
+    _, alone = make_step(trainer, before[:1])(start, batch)
+    _, shared = make_step(trainer)(start, jax.device_put(batch, before[0]))
+    assert len(shared["loss"].devices() - set(before)) == 2
+    assert jax.devices() == before
+    assert float(shared["loss"]) == pytest.approx(float(alone["loss"]), rel=1e-5)
+
+
 def test_bfloat16_multiplies_in_that_type_and_keeps_float32_weights():
     config, rng = configs.load("pdw", "paper").to_dict(), np.random.default_rng(0)
     views, terms = {"labelled": config["views"]["labelled"]}, config["losses"]["cross_entropy"]

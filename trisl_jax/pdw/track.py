@@ -10,6 +10,7 @@ from trisl_jax._host.folders import Part
 from trisl_jax.draws import key_for
 from trisl_jax.errors import UserError
 from trisl_jax.evaluation.sweep import Cell, Condition, Simulator, simulate_chunks
+from trisl_jax.models.catalogue import Model
 from trisl_jax.models.recogniser import Recogniser
 from trisl_jax.pdw.deinterleaving.windows import sort_pulses
 from trisl_jax.pdw.io import readers, writers
@@ -21,7 +22,7 @@ from trisl_jax.pdw.models.paper import PaperClassifier
 from trisl_jax.pdw.models.trains import SHIPPED, ModeTable
 from trisl_jax.pdw.records import PulseTrain, TrainRecord
 from trisl_jax.pdw.simulation.benchmark import Modes
-from trisl_jax.track import Model, Track
+from trisl_jax.track import Track
 from trisl_jax.training.labels import balanced_names
 from trisl_jax.training.settings import SCENES
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree, Scalar
 
 from trisl_jax import losses
 from trisl_jax._host import hosts
-from trisl_jax._host.cpu import stages
+from trisl_jax._host.cpu import cores, stages
 from trisl_jax._host.devices import on_cpu
 from trisl_jax.errors import UserError, check_choice
 from trisl_jax.nn.classifier import accepted
@@ -46,6 +46,9 @@ class State(NamedTuple):
         """What the network's `apply` takes."""
         own = {name: tree for name, tree in self.statistics.items() if name != MEMORY}
         return {"params": self.params, **own}
+
+
+Step = Callable[[State, Batch], tuple[State, Metrics]]
 
 
 class Trainer(NamedTuple):
@@ -259,15 +262,34 @@ def _update(
     return State(state.step + 1, params, statistics, optimiser), metrics
 
 
-def make_step(
-    trainer: Trainer, devices: Sequence[jax.Device] | None = None
-) -> Callable[[State, Batch], tuple[State, Metrics]]:
+def _step_on(devices: Sequence[jax.Device], trainer: Trainer, sizes: Sizes) -> Step:
+    ordered = sorted(devices, key=lambda device: device.process_index)
+    local = [device for device in ordered if device.process_index == jax.process_index()]
+    everywhere = jax.NamedSharding(jax.sharding.Mesh(local, (DEVICES,)), jax.P())
+    # An argument, so that every seed finds the same compilation.
+    seeds = np.full(len(local), trainer.seed, np.uint32)
+    update = functools.partial(_update, trainer, sizes)
+    mapped = jax.pmap(update, DEVICES, in_axes=(None, 0, 0), out_axes=None, devices=ordered)
+
+    def step(state: State, batch: Batch) -> tuple[State, Metrics]:
+        if isinstance(state.step, np.ndarray):
+            # A fresh or restored state is placed as a step leaves it, or it would compile twice.
+            state = jax.device_put(state, everywhere)
+        # An array that is committed to one CPU device could not be shared with the others.
+        batch = jax.device_get(batch) if on_cpu() else batch
+        return mapped(state, jax.tree.map(hosts.share, share_out(batch, len(ordered))), seeds)
+
+    return step
+
+
+def make_step(trainer: Trainer, devices: Sequence[jax.Device] | None = None) -> Step:
     """The pure function that updates a state once.
 
     Args:
         trainer: From `build_trainer`, or a task's.
         devices: Those that share each batch, of one host or several; by default, all. The batch
-            need not divide by their number.
+            need not divide by their number. Where JAX has its usual one CPU device, the default is
+            a device for each core, which this step alone uses.
 
     Returns:
         `step(state, batch)`, which gives the next state, and the loss with each of its terms.
@@ -281,22 +303,9 @@ def make_step(
     >>> int(state.step), bool(metrics["loss"] > 0)
     (1, True)
     """
-    ordered = sorted(devices or jax.devices(), key=lambda device: device.process_index)
-    local = [device for device in ordered if device.process_index == jax.process_index()]
-    everywhere = jax.NamedSharding(jax.sharding.Mesh(local, (DEVICES,)), jax.P())
-    # An argument, so that every seed finds the same compilation.
-    seeds = np.full(len(local), trainer.seed, np.uint32)
 
     @functools.cache
-    def mapped(**sizes: int) -> Callable[..., tuple[State, Metrics]]:
-        update = functools.partial(_update, trainer, sizes)
-        return jax.pmap(update, DEVICES, in_axes=(None, 0, 0), out_axes=None, devices=ordered)
+    def sized(**sizes: int) -> Step:
+        return _step_on(devices or cores.training_devices(sizes.values()), trainer, sizes)
 
-    def step(state: State, batch: Batch) -> tuple[State, Metrics]:
-        if isinstance(state.step, np.ndarray):
-            # A fresh or restored state is placed as a step leaves it, or it would compile twice.
-            state = jax.device_put(state, everywhere)
-        shares = jax.tree.map(hosts.share, share_out(batch, len(ordered)))
-        return mapped(**_sizes(trainer.method, batch))(state, shares, seeds)
-
-    return step
+    return lambda state, batch: sized(**_sizes(trainer.method, batch))(state, batch)
