@@ -101,6 +101,24 @@ def scenes(workdir: Path) -> None:
         row(name, share(np.array(hits)), len(hits))
 
 
+def _is_of(truth: recordings.Truth, record: dict) -> bool:
+    errors = record["start_s"] - truth.start, record["width_s"] - truth.width
+    return record["label"] == truth.label and max(np.abs(errors)) < 0.05 * truth.width
+
+
+def company(workdir: Path) -> None:
+    """Recordings with every pulse named and timed within 5%; and those with a wrong answer."""
+    model = lpi.load()
+    for number, make in enumerate((recordings.close_pulses, recordings.beside_a_strong_pulse)):
+        right, wrong = [], []
+        for x, truths in (make(_random(9, number, k)) for k in range(150)):
+            records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0), model)
+            named = [record for record in records if record["label"] != "unknown"]
+            wrong.append(not all(any(_is_of(t, record) for t in truths) for record in named))
+            right.append(not wrong[-1] and len(named) == len(truths))
+        row(make.__name__, share(np.array(right)), share(np.array(wrong)))
+
+
 def pairs(workdir: Path) -> None:
     """Both pulses of a record named, and no other."""
     model = lpi.load()
@@ -153,4 +171,4 @@ def memory(workdir: Path) -> None:
 
 if __name__ == "__main__":
     runtime.configure()
-    main(lone, split, scenes, pairs, fmcw, memory)
+    main(lone, split, scenes, company, pairs, fmcw, memory)

@@ -96,3 +96,38 @@ def lone_pulses(
         x[start : start + len(sent.x)] += sent.x * 10 ** (snr_db / 20)
         truths.append(Truth(label, start, len(sent.x), sent.numbers["center_hz"]))
     return x, truths
+
+
+def _placed(x: np.ndarray, rng: Random, sent: signals.Sent, start: int, snr_db: float) -> Truth:
+    x[start : start + len(sent.x)] += (
+        sent.x * 10 ** (snr_db / 20) * np.exp(2j * np.pi * rng.random())
+    )
+    return Truth(sent.labels[0], start, len(sent.x), sent.numbers["center_hz"])
+
+
+def close_pulses(rng: Random) -> tuple[np.ndarray, list[Truth]]:
+    """Two to four of the varied nine, 5 to 300 samples apart, at 5 to 30 dB. Half are all alike."""
+    sent = [signals.varied(rng, str(name)) for name in rng.choice(signals.NINE, rng.integers(2, 5))]
+    sent = sent if rng.random() < 0.5 else sent[:1] * len(sent)
+    gap, snr_db = round(signals.log_uniform(rng, 5, 300)), rng.uniform(5, 30)
+    x, starts = white(rng, 30_000), np.cumsum([5000, *(len(own.x) + gap for own in sent[:-1])])
+    return x, [_placed(x, rng, own, at, snr_db) for own, at in zip(sent, starts, strict=True)]
+
+
+def beside_a_strong_pulse(rng: Random) -> tuple[np.ndarray, list[Truth]]:
+    """A pulse at 5 to 20 dB, and one of any class that overlaps it in time, 15 to 35 dB stronger.
+
+    Their bands lie apart. The weak one is the last.
+    """
+    x, snr_db, truths = white(rng, 30_000), rng.uniform(5, 20), []
+    centre, apart = rng.uniform(-0.1, 0.1), rng.choice([-1, 1]) * rng.uniform(0.1, 0.3)
+    for names, own_centre, own_db in (
+        (signals.EVERY, centre + apart, snr_db + rng.uniform(15, 35)),
+        (signals.NINE, centre, snr_db),
+    ):
+        sent = signals.varied(rng, str(rng.choice(names)), longer=rng.uniform(1, 3), narrower=5)
+        moved = signals.from_frequency(np.full(len(sent.x), own_centre - sent.numbers["center_hz"]))
+        sent = sent._replace(x=sent.x * moved, numbers={"center_hz": own_centre})
+        start = 10_000 - round(rng.uniform(0.1, 0.9) * len(sent.x))
+        truths.append(_placed(x, rng, sent, start, own_db))
+    return x, truths

@@ -63,6 +63,8 @@ class Pulse(NamedTuple):
     whole: Whole | None = None
     is_row: bool = False
     """Whether it is one of a batch, for each row of which there is one record."""
+    is_cut_short: bool = False
+    """Whether it may go on under a stronger pulse, so that it cannot be named or measured."""
 
     def excerpt(self) -> "Pulse":
         """A copy, which keeps no file's worth of samples alive."""
@@ -101,4 +103,4 @@ class PulseRecord(Decision, Measurements):
     note: NotRequired[str | None]
     """From a `default` model: why the answer is `unknown`."""
     overlapping: NotRequired[list["PulseRecord"]]
-    """In a row of a batch, a weaker pulse on top of this one."""
+    """In a row of a batch, a weaker pulse on top of this one, or those that follow it."""

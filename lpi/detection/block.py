@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from lpi.detection import boxes, faint, leftovers, pieces, ridges, sidebands, steady
+from lpi.detection import boxes, faint, leftovers, neighbours, pieces, ridges, sidebands, steady
 from lpi.detection.boxes import WHOLE_BAND, Box, Span, best_spans
 from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
@@ -39,6 +39,7 @@ _NO_POWER = 0.02
 _ALIKE = 1.3
 """The most by which the powers of a pulse and of one of its hops differ."""
 _EDGE_BINS = 3 / pieces.FRAME
+_NEAR = 2 * neighbours.REACH
 _HIDDEN = 1e3
 """The shadow of a weak pulse, whose band is not known."""
 
@@ -77,9 +78,11 @@ def _in_samples(spans: Sequence[Span], frames: int, samples: int) -> list[Span]:
     return [(edge(start), edge(stop)) for start, stop in spans]
 
 
-def _trimmed(x: Samples, box: Box, band: boxes.Band, floor: Floor) -> list[Box]:
-    """The box cut to the sample, and split at its gaps, by the power in a band."""
-    first, last = max(box.start - 2 * pieces.HOP, 0), min(box.stop + 2 * pieces.HOP, len(x))
+def _trimmed(x: Samples, box: Box, others: Sequence[Box], floor: Floor) -> list[Box]:
+    """The box cut to the sample, and split at its gaps, by the power in the band that is free."""
+    others = [other for other in others if box.overlap(other) > -_NEAR and other is not box]
+    band = boxes.room(neighbours.with_reach(box), others, margin=_margin(box, floor))
+    first, last = np.clip(neighbours.searched_span(box, others), 0, len(x)).tolist()
     width, noise = band[1] - band[0], floor.noise(box.start, box.stop, FRAME)
     factor = max(int(0.5 / width), 1)
     power = np.abs(boxes.cut_band(x[first:last], band, factor)[0]) ** 2
@@ -231,9 +234,12 @@ def detect(x: Samples) -> Found:
     pulses = [
         part
         for box in found
-        for part in _trimmed(x, box, boxes.room(box, others, margin=_margin(box, floor)), floor)
+        for part in _trimmed(x, box, others, floor)
         if not any(leftovers.is_left_over(_with_band(part, floor), own, received) for own in long)
         and not (bands and part.power < _NO_POWER * floor.noise(part.start, part.stop, 1)[0])
     ]
     pulses = sidebands.joined(x, _distinct(pulses, is_short=len(x) < steady.SHORTEST))
+    pulses = [
+        box._replace(is_cut_short=neighbours.is_cut_short(x, box, pulses, floor)) for box in pulses
+    ]
     return Found(x, pulses, leftovers.without_sidelobes(long), floor.smooth)

@@ -32,6 +32,8 @@ class Box(NamedTuple):
     low: float = WHOLE_BAND[0]
     high: float = WHOLE_BAND[1]
     power: float = 0.0
+    is_cut_short: bool = False
+    """Whether it may go on under the sidelobes of a stronger pulse."""
 
     @property
     def band(self) -> Band:

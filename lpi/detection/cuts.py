@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from jaxtyping import Inexact
 
-from lpi.detection import block, boxes, ridges, steady
+from lpi.detection import block, boxes, neighbours, ridges, steady
 from lpi.detection.boxes import WHOLE_BAND, Band, Box, Span
 from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
@@ -91,7 +91,10 @@ def cut_pulse(searched: Searched, box: Box) -> Pulse:
     is_alone = not any(other.start < stop and other.stop > start for other in near)
     if is_alone and boxes.decimation(band, stop - start) == 1:
         band = WHOLE_BAND
-    return _cut(searched, x[start:stop] * searched.scale, searched.first + start, band)
+    pulse = _cut(searched, x[start:stop] * searched.scale, searched.first + start, band)
+    if band != WHOLE_BAND and neighbours.overbearing(box, near):
+        pulse = pulse._replace(iq=neighbours.without_clicks(pulse.iq))
+    return pulse._replace(is_cut_short=box.is_cut_short)
 
 
 def _excerpt(long: Long, sweep: Sweep | None, longest: int) -> Span:

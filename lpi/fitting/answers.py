@@ -3,10 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from lpi.fitting.choice import Choice, choose
 from lpi.fitting.fits import Fit, fit_classes
 from lpi.fitting.measurements import measure
-from lpi.fitting.preparation import Prepared, prepare
+from lpi.fitting.preparation import Prepared, prepare, searched
 from lpi.fitting.real_samples import is_misread
 from lpi.records import Measurements, Pulse
 
@@ -14,6 +16,8 @@ from lpi.records import Measurements, Pulse
 class Examined(NamedTuple):
     pulse: Pulse
     prepared: Prepared
+    on: slice
+    """Where the energy of the prepared samples is."""
     fits: Sequence[Fit]
     choice: Choice
     doubt: float
@@ -21,6 +25,16 @@ class Examined(NamedTuple):
 
     def measurements(self) -> Measurements:
         return measure(self.pulse, self.prepared, self.choice)
+
+    def as_complex(self) -> Pulse:
+        """The part of the pulse that was cut out, as complex samples."""
+        pulse, (x, start, share, zero) = self.pulse, self.prepared.cut
+        return pulse._replace(
+            iq=x.astype(np.complex64),
+            sample_rate_hz=pulse.sample_rate_hz * share,
+            offset=round((pulse.offset + start) * share),
+            tuned_hz=pulse.tuned_hz + zero * pulse.sample_rate_hz,
+        )
 
 
 def examine(
@@ -34,8 +48,9 @@ def examine(
         **{label: chance / total for label, chance in own.items() if total < 0.999},
     }
     doubt = max(1 - sum(proposals.values()), 0)
-    fits = fit_classes(prepared.x, wanted, doubt=doubt) if prepared.x.any() else []
+    record = searched(prepared.x) if prepared.x.any() else None
+    fits = fit_classes(prepared.x, record, wanted, doubt=doubt) if record else []
     choice = choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x))
-    if choice.known and is_misread(pulse.iq, prepared.cut, choice.fit):
+    if choice.known and (pulse.is_cut_short or is_misread(pulse.iq, prepared.cut, choice.fit)):
         choice = choice.as_unknown()
-    return Examined(pulse, prepared, fits, choice, doubt)
+    return Examined(pulse, prepared, record.on if record else slice(0, 0), fits, choice, doubt)

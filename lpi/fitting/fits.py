@@ -155,12 +155,14 @@ def _rivals(fit: Fit, record: Record) -> set[str]:
     }
 
 
-def fit_classes(x: Samples, proposals: Mapping[str, float], *, doubt: float = 0.0) -> list[Fit]:
+def fit_classes(
+    x: Samples, record: Record, proposals: Mapping[str, float], *, doubt: float = 0.0
+) -> list[Fit]:
     """Fits of the likeliest classes; if none will do, of all; and of the best one's rivals.
 
     `doubt` is the network's chance of a stranger. It errs on long records, and seldom on others.
     """
-    record, likely = searched(x), sorted(proposals, key=lambda label: -proposals[label])
+    likely = sorted(proposals, key=lambda label: -proposals[label])
     tried = _with_kin({likely[0]})
     if doubt > STRANGE and len(x) <= LONG_RECORD:
         guesses = _guesses(record, _with_kin({*likely[:2], "LFM"}))

@@ -109,17 +109,6 @@ def _seeds(first: Examined) -> list[Fit]:
     return seeds[:_SEEDS] + [fit for fit in lines[:1] if all(fit is not f for f in seeds[:_SEEDS])]
 
 
-def _as_complex(first: Examined) -> Pulse:
-    x, start, share, zero = first.prepared.cut
-    pulse = first.pulse
-    return pulse._replace(
-        iq=x.astype(np.complex64),
-        sample_rate_hz=pulse.sample_rate_hz * share,
-        offset=round((pulse.offset + start) * share),
-        tuned_hz=pulse.tuned_hz + zero * pulse.sample_rate_hz,
-    )
-
-
 def _in_record(own: Examined, fit: Fit, start: float) -> Shape:
     return own.prepared.in_cut(fit.guess.shape).stretched(1, start)
 
@@ -234,7 +223,7 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
     """The two pulses of a record, the stronger first, if two explain it far better than one."""
     if not first.fits or first.pulse.whole or first.doubt > STRANGE or not (seeds := _seeds(first)):
         return [first]
-    whole, best = _as_complex(first), best_of(first.fits)
+    whole, best = first.as_complex(), best_of(first.fits)
     samples, beyond = len(whole.iq), spectra.energy(whole.iq) - spectra.energy(first.prepared.x)
 
     def is_better(pair: _Pair) -> bool:

@@ -16,6 +16,7 @@ from lpi.features import framing, matched_filters
 from lpi.fitting.answers import Examined, examine
 from lpi.fitting.fits import best_of
 from lpi.fitting.overlaps import leaves_noise, separated
+from lpi.fitting.silences import in_turn
 from lpi.models.migrate import RETIRED_NETWORKS
 from lpi.models.waveform_net import OwnWaveformNet, WaveformNet
 from lpi.records import Pulse, PulseRecord
@@ -158,7 +159,12 @@ class Waveforms(NetworkRecogniser):
             is_likely = chances.sum() > _LIKELY_PART and is_pulse
             return examined(pulse, chances, familiarity) if is_likely else None
 
-        pulses = separated(first, part)
+        def anew(pulse: Pulse) -> Examined:
+            (chances,), (familiarity,) = self.run([pulse]).decisions()
+            return examined(pulse, chances, familiarity)
+
+        pulses = in_turn(first, anew)
+        pulses = separated(first, part) if len(pulses) == 1 else pulses
         strongest, *others = records = pulse_records(self, self._settled(pulses), pulses)
         if first.pulse.is_row:
             return [{**strongest, "overlapping": others} if others else strongest]

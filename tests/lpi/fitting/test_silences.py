@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import scipy
+import signals
+
+import lpi
+
+
+def tone(samples, frequency=0.1):
+    return np.exp(2j * np.pi * frequency * np.arange(samples))
+
+
+def chirp(samples):
+    return signals.from_frequency(np.linspace(0.1, 0.2, samples))
+
+
+def barker(samples):
+    return tone(samples) * signals.barker(13)[np.arange(samples) * 13 // samples]
+
+
+def recording(parts, snr_db):
+    x = signals.noise(np.random.default_rng(0), 20_000) * 10 ** (-snr_db / 20)
+    for start, pulse in parts.items():
+        x[start : start + len(pulse)] += pulse
+    return x
+
+
+def answers(x):
+    records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
+    return [(own["label"], own["start_s"], own["width_s"]) for own in records]
+
+
+def near(label, start, width, tolerance=30):
+    return label, pytest.approx(start, abs=tolerance), pytest.approx(width, abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("label", "make", "gap", "snr_db"),
+    [
+        ("CW", tone, 12, 20),
+        ("LFM", chirp, 20, 10),
+        ("BPSK", barker, 20, 20),
+        ("LFM", chirp, 300, -7),
+        ("BPSK", barker, 400, -6),
+    ],
+)
+def test_pulses_with_a_short_silence_between_them_are_two(label, make, gap, snr_db):
+    x = recording({5000: make(1040), 6040 + gap: 1j * make(1040)}, snr_db)
+    assert answers(x) == [near(label, 5000, 1040), near(label, 6040 + gap, 1040)]
+
+
+def test_a_row_keeps_one_record_with_the_later_pulse_inside():
+    x = recording({50: tone(500), 570: chirp(500)}, 15)[None, :1120].repeat(2, axis=0)
+    first, _ = lpi.predict(x, sample_rate_hz=1.0)
+    assert [own["label"] for own in (first, *first["overlapping"])] == ["CW", "LFM"]
+
+
+@pytest.mark.parametrize("snr_db", [6, 10, 25])
+def test_the_dips_of_a_filtered_code_are_no_silences(snr_db):
+    code = scipy.ndimage.uniform_filter1d(np.repeat(signals.barker(13).real, 70).astype(float), 25)
+    assert answers(recording({5000: code * tone(910)}, snr_db)) == [near("BPSK", 5000, 910)]
+
+
+def test_a_pulse_that_goes_on_under_a_far_stronger_ones_sidelobes_gets_no_wrong_answer():
+    found = answers(recording({5000: barker(260), 4800: 0.1 * tone(1500, 0.13)}, 40))
+    named = [own for own in found if own[0] != "unknown"]
+    assert named == [near("BPSK", 5000, 260, 2)]
+    assert len(found) > 1
