@@ -58,7 +58,7 @@ def _cells(record: Record, *remarks: str) -> dict[str, str]:
 def rows_of(record: Record) -> list[dict[str, str]]:
     """Its own row, and one for each further pulse in the same row of a batch."""
     further = record.get("overlapping") or ()
-    return [_cells(record), *(_cells(other, "overlaps the above") for other in further)]
+    return [_cells(record), *(_cells(other, "in the row above") for other in further)]
 
 
 def readable(records: Sequence[Record]) -> list[dict[str, str]]:

@@ -189,7 +189,7 @@ def _is_seen_again(one: Box, other: Box) -> bool:
     """Whether the two cover much the same, or one is only some hops of the other, of its power."""
     part, whole = sorted((one, other), key=lambda box: box.duration)
     is_hop = (
-        whole.clearance(part) < 0.8 * (part.low - part.high) and part.power < _ALIKE * whole.power
+        whole.clearance(part) < 0.5 * (part.low - part.high) and part.power < _ALIKE * whole.power
     )
     if is_hop and whole.power < _ALIKE * part.power:
         return whole.overlap(part) > 0.25 * part.duration
@@ -207,7 +207,7 @@ def _distinct(found: Sequence[Box], *, is_short: bool) -> list[Box]:
         last = kept[-1] if kept else None
         if last and is_short and last.overlap(box) > 0:
             kept[-1] = Box(last.start, max(last.stop, box.stop), power=last.power)
-        elif last and _is_seen_again(last, box):
+        elif last and (_is_seen_again(last, box) or neighbours.runs_into(last, box)):
             kept[-1] = last.hull(box)
         else:
             kept.append(box)

@@ -8,6 +8,7 @@ from lpi.detection import boxes
 from lpi.detection.boxes import Box, Span
 from lpi.detection.extent import Samples
 from lpi.detection.noise_floor import FRAME, Floor
+from lpi.detection.pieces import NEAR_HOP, NEAR_POWERS
 from trisl_jax._host.quantiles import quantile
 
 REACH = 128
@@ -15,6 +16,9 @@ REACH = 128
 
 _OVERBEARING = 10.0
 """From this ratio of powers, a neighbour's sidelobes matter."""
+_DAZZLING = 100.0
+"""From this one, so much may be hidden that an edge which meets the neighbour's is not believed."""
+_MEETING = 8
 _BEYOND = 384
 _GOES_ON = 0.5
 _MOST_OVER_MEDIAN = 1.8
@@ -36,6 +40,13 @@ def searched_span(box: Box, others: Sequence[Box]) -> Span:
     return start, stop
 
 
+def runs_into(box: Box, later: Box) -> bool:
+    """Whether two like boxes in about one band have no silence between them. The fit parts two."""
+    weaker, stronger = sorted((box.power, later.power))
+    meet = 0 <= box.stop - later.start < _MEETING
+    return meet and box.clearance(later) < NEAR_HOP and stronger < NEAR_POWERS * weaker
+
+
 def overbearing(box: Box, others: Sequence[Box]) -> list[Box]:
     """The far stronger pulses that are on with this one, or nearly."""
     return [
@@ -49,6 +60,9 @@ def is_cut_short(x: Samples, box: Box, others: Sequence[Box], floor: Floor) -> b
     """Whether, where a far stronger pulse is on, its band is no quieter beyond one of its edges."""
     if not (stronger := overbearing(box, others)):
         return False
+    dazzling = (o for o in stronger if o.power > _DAZZLING * box.power and box.clearance(o) > 0)
+    if any(0 <= box.overlap(other) < min(2 * REACH, other.duration) for other in dazzling):
+        return True
     first, band = max(box.start - _BEYOND, 0), boxes.room(box, (), margin=0.01)
     power = np.abs(boxes.cut_band(x[first : box.stop + _BEYOND], band)[0]) ** 2
     noise = floor.noise(box.start, box.stop, FRAME)

@@ -36,9 +36,9 @@ _STEP_LEAKAGE = 0.6
 """A step in phase puts up to this share of the power, over the squared distance, in a bin."""
 _OVER_LEAKAGE = 2.5
 _CLICK_FRAMES = 6
-_NEAR_HOP = 0.06
+NEAR_HOP = 0.06
 """Pieces whose centres are this close are joined on less evidence."""
-_NEAR_POWERS = 4.0
+NEAR_POWERS = 4.0
 _FAR_POWERS = 1.7
 """The most by which two hops' powers differ."""
 _FAR_BANDS = 2.6
@@ -180,13 +180,13 @@ def _follows(first: Box, second: Box) -> bool:
     leeway = HOP * min(0.7 + 12 / weaker**0.5, 2.5)
     if abs(second.start - first.stop) > leeway or second.stop <= first.stop:
         return False
-    if abs(first.towards(second)) < _NEAR_HOP or first.clearance(second) < _NEAR_HOP / 3:
-        return stronger < _NEAR_POWERS * weaker
+    if abs(first.towards(second)) < NEAR_HOP or first.clearance(second) < NEAR_HOP / 3:
+        return stronger < NEAR_POWERS * weaker
     is_multiple = (
         abs(longer - round(longer / shorter) * shorter) < 0.6 * leeway and longer < 4.5 * shorter
     )
     if longer < _SHORT_HOP:
-        return stronger < _NEAR_POWERS * weaker
+        return stronger < NEAR_POWERS * weaker
     # Tones hop to tones, and sweeps to sweeps.
     narrower, wider = sorted(box.high - box.low for box in (first, second))
     return stronger < _FAR_POWERS * weaker and is_multiple and wider < _FAR_BANDS * narrower
@@ -252,15 +252,15 @@ def _belongs(
     if whole.overlap(part) > 0.75 * part.duration - HOP and whole.clearance(part) < 1.5 / FRAME:
         return part.power < 2 * whole.power
     if abs(whole.start - part.start) + abs(whole.stop - part.stop) < HOP:
-        return whole.clearance(part) < widest / 2 + _NEAR_HOP / 4
+        return whole.clearance(part) < widest / 2 + NEAR_HOP / 4
     # The flatness of their sum is not seen in the frames at either end.
-    least = HOP if whole.clearance(part) < _NEAR_HOP else 5 * HOP
+    least = HOP if whole.clearance(part) < NEAR_HOP else 5 * HOP
     is_staggered = whole.overlap(part) < min(whole.duration, part.duration) - least
-    is_alike = is_staggered and whole.power < _NEAR_POWERS * part.power
+    is_alike = is_staggered and whole.power < NEAR_POWERS * part.power
     return (
         is_alike
         and _add_up_flat(own, signal, whole.hull(part), levels)
-        and whole.clearance(part) < widest + _NEAR_HOP
+        and whole.clearance(part) < widest + NEAR_HOP
     )
 
 
@@ -268,7 +268,7 @@ def _is_bridged(one: Box, other: Box, levels: np.ndarray) -> bool:
     """Whether the power goes on between the two, as where a short hop has passed for a click."""
     weaker, stronger = sorted((one.power, other.power))
     gap = -one.overlap(other)
-    if not HOP <= gap < _CLICK_FRAMES * HOP or one.clearance(other) > 2 * _NEAR_HOP:
+    if not HOP <= gap < _CLICK_FRAMES * HOP or one.clearance(other) > 2 * NEAR_HOP:
         return False
     first = round(min(one.stop, other.stop) / HOP)
     between = levels[

@@ -50,9 +50,13 @@ def find_pulses(
 
 def _detect(x: np.ndarray) -> block.Found:
     if (dither := dither_for(x)) is None:
-        return block.detect(analytic(x))
-    found = block.detect(analytic(x + dither))
-    return found._replace(x=found.x - analytic(dither))
+        found = block.detect(analytic(x))
+    else:
+        found = block.detect(analytic(x + dither))
+        found = found._replace(x=found.x - analytic(dither))
+    # A real recording has nothing below zero but the ringing of its analytic signal.
+    long = [own for own in found.long if not -0.5 < own.box.low <= own.box.high < 0]
+    return found._replace(long=long) if np.isrealobj(x) else found
 
 
 def _searched(recording: Recording, first: int, iq: np.ndarray) -> Searched:

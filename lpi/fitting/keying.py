@@ -26,6 +26,11 @@ _FREE_CLOCK = 2.0
 """In nats, about the most that a free clock gains by chance."""
 _REPEAT_COST = 3.0
 _LOST_CODE = 0.05
+_WHOLE_CODE = 0.95
+"""Chips on the right clock hold at least this share of the signal's energy."""
+_LONG_BARKER = (7, 11, 13)
+_FILTERED_CHIP = 4
+"""In samples, the shortest that a filter can blur."""
 _BARKER_CODES = {bits[::step] for bits in BARKER.values() for step in (1, -1)}
 
 
@@ -118,7 +123,7 @@ def _carriers(record: Record, x: Samples) -> list[float]:
 
 
 def _best_chips(record: Record, x: Samples, carriers: Sequence[float]) -> list[Chips]:
-    """On the two clocks that stand out most."""
+    """On the three clocks that stand out most; and if those lose much, on Barker's."""
     tried: list[tuple[float, float, Clock]] = []
     for carrier in carriers:
         steady = spectra.shifted(x, carrier)
@@ -128,7 +133,15 @@ def _best_chips(record: Record, x: Samples, carriers: Sequence[float]) -> list[C
     for _, carrier, clock in sorted(tried, reverse=True):
         if all(abs(clock.step / other.step - 1) > 0.08 for _, other in chosen) and len(chosen) < 3:
             chosen.append((carrier, clock))
-    return [_aligned(x, *pair) for pair in chosen]
+    found = [_aligned(x, *pair) for pair in chosen]
+    signal = moment_power(x[record.on]) * record.width
+    if found and max(chips.energy for chips in found) < _WHOLE_CODE * signal:
+        # A narrow filter takes the contrast out of short chips.
+        counts = [count for count in _LONG_BARKER if record.width > _FILTERED_CHIP * count]
+        found += [
+            _aligned(x, chosen[0][0], Clock(record.on.start, record.width / n)) for n in counts
+        ]
+    return found
 
 
 class _Reading(NamedTuple):

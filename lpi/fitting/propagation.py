@@ -153,7 +153,10 @@ def _shaped(x: Samples, model: Samples, shape: Shape, noise: float) -> tuple[Sam
 
 
 def _phase_ramps(direct: Samples, shape: Shape) -> list[Samples]:
-    """A binary code whose phase takes a quarter of a chip to turn, either way round."""
+    """A binary code whose phase takes a quarter of a chip to turn, either way round.
+
+    The last is the code through a filter as narrow as its chip rate.
+    """
     ramp = int(shape.period / shape.size / 4)
     if ramp < 3 or shape.hops > 1 or not shape.code.any() or np.any(shape.code % 0.5):
         return []
@@ -161,7 +164,11 @@ def _phase_ramps(direct: Samples, shape: Shape) -> list[Samples]:
         shape._replace(start=0, stop=len(direct), carrier=0.0, rate=0.0, slip=0.0), len(direct)
     ).real
     turning = scipy.ndimage.uniform_filter1d(signs, ramp) * np.float32(np.pi / 2)
-    return [direct * signs * np.cos(turning), direct * (signs * np.sin(turning) - 1)]
+    filtered = scipy.ndimage.uniform_filter1d(signs, 3 * ramp)
+    return [
+        direct * signs * (own - signs)
+        for own in (signs + np.cos(turning), np.sin(turning), filtered)
+    ]
 
 
 def received(x: Samples, shape: Shape) -> Received:

@@ -24,6 +24,7 @@ _SILENCE_NATS = 14.0
 _MOST_NATS = 5.0
 """However strong the pulse, a sample or two at the edge of a chip are no silence."""
 _MOST_SNR = 50.0
+_LEAST_INDEPENDENCE = 0.1
 _LEAST_SNR = 1.0
 """In a weaker pulse, only a fit shows a silence."""
 _MOST_LEVEL = 0.15
@@ -59,6 +60,13 @@ def _is_noise(levels: Float[np.ndarray, " samples"], snr: float) -> bool:
     return bool(np.median(levels) < _MOST_LEVEL**2 + (1 + 2 / len(levels) ** 0.5) / snr)
 
 
+def _independence(sizes: Float[np.ndarray, " samples"]) -> float:
+    """What a sample is worth beside a white one, as noise may fill only a part of the band."""
+    steps, spread = (np.median(np.abs(own - np.median(own))) for own in (np.diff(sizes), sizes))
+    unlike = min((steps / (spread + 1e-30)) ** 2 / 2, 1)
+    return max(unlike / (2 - unlike), _LEAST_INDEPENDENCE)
+
+
 def _silences(
     likelihood: Likelihood, snr: float, is_silent: Callable[[slice], bool], fit: Fit
 ) -> list[slice]:
@@ -74,7 +82,15 @@ def _silences(
         return []
     label, shape = fit.guess[:2]
     is_short = min(dip.stop - dip.start for dip in dips) < shape.period / shape.size
-    least = _ABRUPT_IN_A_CODE if is_short and label in (*BINARY, *POLYTIME) else _ABRUPT
+    is_code = is_short and label in (*BINARY, *POLYTIME)
+    # An echo as strong as a code cancels it abruptly, after each of its reversals.
+    if (
+        is_code
+        and len(shape.code)
+        and len(dips) > max(np.count_nonzero(np.diff(shape.code)) / 2, 1)
+    ):
+        return []
+    least = _ABRUPT_IN_A_CODE if is_code else _ABRUPT
     is_abrupt = _abruptness(likelihood, dips, len(nats)) > least
     return [dip for dip in dips if is_abrupt and nats[dip].sum() > _SILENCE_NATS]
 
@@ -84,15 +100,19 @@ def _by_power(x: Samples, on: slice, fit: Fit) -> list[Span]:
     if not steady > _LEAST_SNR * (noise := levels.mean() - steady):
         return []
     snr, sizes = steady / max(noise, steady / _MOST_SNR), np.sqrt(levels / steady)
+    worth = _independence(sizes)
 
     def rice(amplitude: Any) -> Float[np.ndarray, " samples"]:
         bessel = scipy.special.i0e(2 * snr * amplitude * sizes)
-        return np.log(bessel) - snr * (sizes - amplitude) ** 2
+        return worth * (np.log(bessel) - snr * (sizes - amplitude) ** 2)
 
     def is_silent(dip: slice) -> bool:
         return _is_noise(sizes[dip] ** 2, snr)
 
-    return [(on.start + d.start, on.start + d.stop) for d in _silences(rice, snr, is_silent, fit)]
+    return [
+        (on.start + d.start, on.start + d.stop)
+        for d in _silences(rice, worth * snr, is_silent, fit)
+    ]
 
 
 def _by_fit(x: Samples, fit: Fit) -> list[Span]:

@@ -152,7 +152,7 @@ def test_further_pulses_in_a_row_get_lines_of_their_own_but_no_csv_row(trisl, sc
 
     monkeypatch.setattr(Waveforms, "describe", describe)
     lpi.write_pulses("x.npz", np.ones((2, 100), complex), 1e6, ["", ""])
-    assert trisl("lpi predict x.npz")[1].count("overlaps the above, 64 chips") == 2
+    assert trisl("lpi predict x.npz")[1].count("in the row above, 64 chips") == 2
     rows = csv.DictReader(io.StringIO(trisl("lpi predict x.npz --format=csv")[1]))
     assert [json.loads(row["overlapping"])[0]["chips"] for row in rows] == [64, 64]
 

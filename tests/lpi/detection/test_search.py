@@ -252,3 +252,21 @@ def test_a_pulse_is_cut_out_without_the_dither(part):
 )
 def test_a_steady_signal_without_noise_leaves_nothing_behind(steady, signals):
     assert len(find(steady)) == signals
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_short_last_hop_stays_with_its_pulse(seed):
+    costas = sweep(np.repeat([0.094, 0.082, 0.13, 0.106, 0.118, 0.07], 139), 25)
+    assert len(find(place(noise(20_000, seed), costas, [6000]))) == 1
+
+
+def test_two_close_polyphase_pulses_are_two_boxes():
+    chips = np.arange(512) // 8
+    p4 = tone(512, 20, 0.2) * np.exp(1j * np.pi * (chips**2 / 64 - chips))
+    assert len(find(place(noise(20_000), p4, [6000, 6612]))) == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_real_recording_has_no_signal_below_zero(seed):
+    iq = place(noise(20_000, seed), barker(1300, 20), [6000]).real
+    assert [pulse.whole for pulse in find(iq)] == [None]

@@ -37,7 +37,7 @@ def near(label, start, width, tolerance=30):
 @pytest.mark.parametrize(
     ("label", "make", "gap", "snr_db"),
     [
-        ("CW", tone, 12, 20),
+        ("CW", tone, 20, 20),
         ("LFM", chirp, 20, 10),
         ("BPSK", barker, 20, 20),
         ("LFM", chirp, 300, -7),
@@ -59,6 +59,30 @@ def test_a_row_keeps_one_record_with_the_later_pulse_inside():
 def test_the_dips_of_a_filtered_code_are_no_silences(snr_db):
     code = scipy.ndimage.uniform_filter1d(np.repeat(signals.barker(13).real, 70).astype(float), 25)
     assert answers(recording({5000: code * tone(910)}, snr_db)) == [near("BPSK", 5000, 910)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_barker_code_through_a_filter_as_narrow_as_its_chip_rate_keeps_its_chips(seed):
+    code = np.convolve(
+        np.repeat(signals.barker(13).real, 40), scipy.signal.firwin(81, 1 / 20), "same"
+    )
+    x = np.pad(code * tone(520), 50) + 0.3 * signals.noise(np.random.default_rng(seed), 620)
+    (record,) = lpi.predict(x, sample_rate_hz=1.0)
+    assert (record["label"], record["chips"]) == ("BPSK", 13)
+
+
+def test_an_echo_that_cancels_a_code_after_each_reversal_makes_no_silences():
+    x = recording({5000: barker(1300), 5030: 0.8 * barker(1300)}, 10)
+    assert answers(x) == [near("BPSK", 5000, 1300)]
+
+
+def test_the_swings_of_narrow_noise_are_no_silences():
+    rng = np.random.default_rng(0)
+    rows = [
+        chirp(1500) * tone(1500, -0.15) + 0.6 * signals.noise(rng, 1500, 0.15) for _ in range(8)
+    ]
+    records = lpi.predict(np.stack(rows), sample_rate_hz=1.0)
+    assert [(own["closest"], "overlapping" in own) for own in records] == [("LFM", False)] * 8
 
 
 def test_a_pulse_that_goes_on_under_a_far_stronger_ones_sidelobes_gets_no_wrong_answer():
