@@ -32,6 +32,11 @@ def _keys(columns: Columns) -> list[str]:
     return names[:1]
 
 
+def _has_wide_keys(columns: Columns, width: int) -> bool:
+    """Whether a table goes on below, where its keys would take half of every block."""
+    return _width(columns, list(columns)) > width and 2 * _width(columns, _keys(columns)) > width
+
+
 def _blocks(columns: Columns, width: int) -> Iterator[tuple[list[str], list[str]]]:
     """The keys, and as many of the other columns as fit beside them, until all have been shown."""
     keys, block = _keys(columns), list[str]()
@@ -46,12 +51,15 @@ def _blocks(columns: Columns, width: int) -> Iterator[tuple[list[str], list[str]
 def print_table(rows: Sequence[Mapping[str, str]], title: str | None = None) -> None:
     """A table that is too wide goes on below. Cells are plain text, never markup.
 
-    Columns that are empty throughout are left out.
+    Its rows are then numbered, if nothing short tells them apart. Columns that are empty
+    throughout are left out.
     """
     names = dict.fromkeys(name for row in rows for name in row)
     every = {printable(name): [printable(row.get(name) or "") for row in rows] for name in names}
     columns = {name: cells for name, cells in every.items() if any(cells)}
     console = rich.console.Console(width=None if sys.stdout.isatty() else WIDTH)
+    if columns and _has_wide_keys(columns, console.width):
+        columns = {"#": [str(number) for number in range(1, len(rows) + 1)], **columns}
     if title:
         print(f"\n{title}\n")
     for number, (keys, block) in enumerate(_blocks(columns, console.width)):

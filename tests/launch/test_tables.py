@@ -32,3 +32,10 @@ def test_no_line_is_too_wide_and_no_letter_is_lost(capsys):
         assert out.count("雷") == sum(map(sum, lengths))
 
     check()
+
+
+def test_rows_that_only_a_long_cell_tells_apart_are_numbered_and_it_stands_once(capsys):
+    print_table([{"pulses": "9", "PRI": letter * 90, "RF": "r" * 90} for letter in "ab"])
+    _, second = capsys.readouterr().out.split("\n\n")
+    rows = [line.split() for line in second.splitlines() if "─" not in line]
+    assert rows == [["#", "RF"], ["1", "r" * 90], ["2", "r" * 90]]
