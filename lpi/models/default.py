@@ -18,14 +18,14 @@ from lpi.models import adaptation, traits
 from lpi.models.profiling import PulseSpool, profile
 from lpi.models.pulses import shipped
 from lpi.models.svm import SvmRecogniser, TrainingSet, cross_validated
-from lpi.models.waveforms import SHIPPED, Encoded, Waveforms, pulse_records
+from lpi.models.waveforms import SHIPPED, Encoded, Waveforms, arranged, pulse_records
 from lpi.records import Pulse, PulseRecord
 from trisl_jax import losses
 from trisl_jax._host.batching import in_chunks
 from trisl_jax.errors import UserError
 from trisl_jax.models import fields, storage
 from trisl_jax.models.assessment import Assessment
-from trisl_jax.models.decisions import Decisions
+from trisl_jax.models.decisions import UNKNOWN, Decisions
 from trisl_jax.models.profiles import Profiles
 from trisl_jax.models.recogniser import Outputs, Recogniser
 from trisl_jax.training.examples import Examples
@@ -34,6 +34,7 @@ from trisl_jax.training.labels import number_labels
 _DIRECTION_WEIGHT = 0.3
 _FEWEST_UNLABELLED = 5
 """For each class. Fewer show no clusters, and only add wrong guesses."""
+_CUT_SHORT = "A far stronger pulse may hide a part of it."
 
 
 @functools.partial(jax.jit, static_argnames="direction")
@@ -80,12 +81,14 @@ class EncoderSvm(SvmRecogniser):
         filters: A matched filter for each class, if every class's pulses repeat exactly.
         profiles: The waveforms and the values of each class.
         sees_direction: Whether the direction of a sweep is among its features.
+        are_single: For each class, whether its examples were one pulse each, if that is known.
     """
 
     encoder: Waveforms = fields.carried(Waveforms)
     filters: Array | None = fields.arrays(default=None)
     profiles: Profiles = fields.arrays(Profiles)
     sees_direction: bool = fields.setting(bool, False)
+    are_single: tuple[bool, ...] = fields.setting(tuple, ())
 
     def _by_shape(self, encoded: Encoded) -> Outputs:
         features = _features(encoded, self.filters, direction=self.sees_direction)
@@ -101,10 +104,8 @@ class EncoderSvm(SvmRecogniser):
     def run(self, examples: Sequence[Pulse]) -> Outputs:
         return in_chunks(self._on_encoded, self.encoder.encode_pulses(examples), size=32)
 
-    def _answers(
-        self, examples: Sequence[Pulse], examined: Sequence[Examined]
-    ) -> tuple[Decisions, list[str]]:
-        encoded = self.encoder.encode_pulses(examples)
+    def _answers(self, examined: Sequence[Examined]) -> tuple[Decisions, list[str]]:
+        encoded = self.encoder.encode_pulses([own.pulse for own in examined])
         outputs = in_chunks(self._by_shape, encoded, size=32)
         found = traits.of_fits(traits.kinds(encoded.outputs), examined, self.encoder.classes)
         words = traits.words(self.classes, self.encoder.classes)
@@ -113,20 +114,35 @@ class EncoderSvm(SvmRecogniser):
 
     def recognise(self, examples: Sequence[Pulse]) -> Decisions:
         if self.profiles.values:
-            return self._answers(examples, shipped().examine(examples))[0]
+            return self._answers(shipped().examine(examples))[0]
         # Without values, a fit can only make a pulse more familiar. So only strangers need one.
         chances, familiarity = decisions = super().recognise(examples)
         if strangers := list(itertools.compress(examples, ~decisions.known)):
-            again = self._answers(strangers, shipped().examine(strangers))[0]
+            again = self._answers(shipped().examine(strangers))[0]
             familiarity[~decisions.known] = again.familiarity
         return Decisions(chances, familiarity)
+
+    def _records(
+        self, examined: Sequence[Examined], classes: Sequence[str] | None
+    ) -> list[PulseRecord]:
+        decisions, reasons = self._answers(examined)
+        records = pulse_records(self, decisions.among(self.classes, classes), examined)
+        return [
+            {**record, "note": _CUT_SHORT if own.pulse.is_cut_short else reason or None}
+            for record, own, reason in zip(records, examined, reasons, strict=True)
+        ]
 
     def describe(
         self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
     ) -> list[PulseRecord]:
-        decisions, reasons = self._answers(examples, examined := shipped().examine(examples))
-        records = pulse_records(self, decisions.among(self.classes, classes), examined)
-        return [{**own, "note": why or None} for own, why in zip(records, reasons, strict=True)]
+        """Several pulses in one example get a record each, unless a class was taught as such."""
+        found, records = shipped().part(examples), []
+        wholes = self._records([own.whole for own in found], classes)
+        single = {UNKNOWN, *itertools.compress(self.classes, self.are_single)}
+        for example, (_, pulses), whole in zip(examples, found, wholes, strict=True):
+            is_parted = len(pulses) > 1 and whole["label"] in single
+            records += arranged(example, self._records(pulses, classes)) if is_parted else [whole]
+        return records
 
     @property
     def own_encoder(self) -> str | None:
@@ -177,6 +193,7 @@ class EncoderSvm(SvmRecogniser):
             profiles=profiled.profiles,
             assessment=Assessment(strays=profiled.strays),
             sees_direction=True,
+            are_single=profiled.are_single,
         )
         recordings = [recordings[row] for row in rows]
         training = TrainingSet(features[rows], labels[rows], recordings, profiled.weighed)

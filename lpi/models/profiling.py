@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
+from lpi.fitting.answers import Examined
 from lpi.models import traits
 from lpi.models.pulses import shipped
 from lpi.records import Pulse
@@ -22,6 +23,8 @@ Rows = Int[np.ndarray, " n"]
 _MEASURED_AT_ONCE = 16
 _FIRST_LOOK = 8
 """If so many pulses of each class show no value that matters, no more are measured."""
+_OFTEN = 0.25
+"""A class is compound if this share of those examples hold several pulses each."""
 
 
 class PulseSpool(contextlib.AbstractContextManager):
@@ -55,6 +58,8 @@ class Profiled(NamedTuple):
     strays: str
     weighed: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
     """As in a `TrainingSet`."""
+    are_single: tuple[bool, ...]
+    """For each class, whether its examples are one pulse each."""
 
 
 class _Measurer:
@@ -64,13 +69,26 @@ class _Measurer:
         self._kinds, self._pulses, self._waveforms = kinds, pulses, waveforms
         self._found: dict[int, Traits] = {}
 
-    def with_values(self, rows: Rows) -> Traits:
-        new = [row for row in rows.tolist() if row not in self._found]
-        chunks = list(itertools.batched(new, _MEASURED_AT_ONCE, strict=False))
+    def _measure(self, rows: Sequence[int], examine: Callable[[list[Pulse]], Any]) -> None:
+        chunks = list(itertools.batched(rows, _MEASURED_AT_ONCE, strict=False))
         for chunk in progress.track(chunks, "Measuring"):
-            examined = shipped().examine([self._pulses[row] for row in chunk])
-            for row, own in zip(chunk, examined, strict=True):
+            for row, own in zip(chunk, examine([self._pulses[row] for row in chunk]), strict=True):
                 self._found[row] = traits.of_fits(self._kinds[[row]], [own], self._waveforms)
+
+    def hold_several(self, rows: Rows) -> Bool[np.ndarray, " n"]:
+        """Measures the examples as they are, and tells which of them the fits would part."""
+        counts: list[int] = []
+
+        def as_they_are(pulses: list[Pulse]) -> list[Examined]:
+            found = shipped().part(pulses)
+            counts.extend(len(own.pulses) for own in found)
+            return [own.whole for own in found]
+
+        self._measure(rows.tolist(), as_they_are)
+        return np.array(counts) > 1
+
+    def with_values(self, rows: Rows) -> Traits:
+        self._measure([row for row in rows.tolist() if row not in self._found], shipped().examine)
         return jax.tree.map(lambda *each: np.concatenate(each), *map(self._found.get, rows))
 
     def kinds_alone(self, rows: Rows, is_odd: np.ndarray) -> Traits:
@@ -99,6 +117,8 @@ def profile(
     def weighed(logits: np.ndarray, learnt: np.ndarray, tested: np.ndarray) -> np.ndarray:
         return fit(found.rows(learnt), taught[learnt]).logits(logits, found.rows(tested))
 
+    several = measurer.hold_several(few) if first else np.zeros(len(few))
+    are_single = np.bincount(labels[few], several) < _OFTEN * np.bincount(labels[few])
     if first and fit(measurer.with_values(few), few).values:
         found = measurer.with_values(taught)
     else:
@@ -111,4 +131,5 @@ def profile(
             measurer.with_values(some) if own.values else measurer.kinds_alone(some, is_stray[some])
         )
         strays = assessment.of_strays(own.stray_reasons(checked, words), len(some))
-    return Profiled(own, np.flatnonzero((labels >= 0) | ~is_stray), strays, weighed)
+    kept = np.flatnonzero((labels >= 0) | ~is_stray)
+    return Profiled(own, kept, strays, weighed, tuple(are_single.tolist()))

@@ -54,18 +54,33 @@ class Encoded(NamedTuple):
     """The framed samples, on which matched filters work."""
 
 
+class Parted(NamedTuple):
+    """An example as it is, and the pulses that lie in it: itself, unless the fits find several."""
+
+    whole: Examined
+    pulses: list[Examined]
+
+
 def pulse_records(
     model: Recogniser, decisions: Decisions, examined: Sequence[Examined]
 ) -> list[PulseRecord]:
     return [
         {
-            **decision(model.classes, chances, familiarity),
+            **decision(model.classes, chances, 0 if own.pulse.is_cut_short else familiarity),
             "calibrated": model.calibrated,
             **own.measurements(),
             "channel": own.pulse.channel,
         }
         for chances, familiarity, own in zip(*decisions, examined, strict=True)
     ]
+
+
+def arranged(example: Pulse, records: Sequence[PulseRecord]) -> list[PulseRecord]:
+    """Those of one example's pulses, in time order. A row of a batch keeps to its first."""
+    if not example.is_row:
+        return sorted(records, key=lambda record: record["start_s"])
+    first, *others = records
+    return [{**first, "overlapping": others} if others else first]
 
 
 def _examined(
@@ -145,30 +160,36 @@ class Waveforms(NetworkRecogniser):
         known = np.array([own.known for own in choices])
         return Decisions(chances, as_ruled(chances.sum(axis=1), known))
 
+    def _parted(
+        self, among: Sequence[str], example: Pulse, chances: np.ndarray, familiarity: float
+    ) -> Parted:
+        examined = functools.partial(_examined, self.classes, among)
+        whole = examined(example, chances, familiarity)
+        may_be_noise = bool(whole.fits) and leaves_noise(best_of(whole.fits))
+
+        def proposed(pulse: Pulse) -> tuple[np.ndarray, float]:
+            (chances,), (familiarity,) = self.run([pulse]).decisions()
+            return chances, familiarity
+
+        def if_likely(rest: Pulse) -> Examined | None:
+            chances, familiarity = proposed(rest)
+            is_pulse = familiarity >= FAMILIAR or not may_be_noise
+            is_likely = chances.sum() > _LIKELY_PART and is_pulse
+            return examined(rest, chances, familiarity) if is_likely else None
+
+        pulses = in_turn(whole, lambda part: examined(part, *proposed(part)))
+        return Parted(whole, pulses if len(pulses) > 1 else separated(whole, if_likely))
+
+    def part(self, examples: Sequence[Pulse]) -> list[Parted]:
+        """As `examine`, and with any pulses that overlap in an example or follow one another."""
+        parted = functools.partial(self._parted, CLASSES)
+        return share_work(parted, examples, *self.run(examples).decisions())
+
     def _records(
         self, among: Sequence[str], example: Pulse, chances: np.ndarray, familiarity: float
     ) -> list[PulseRecord]:
-        """A record for each pulse that lies in an example. A row of a batch keeps to one."""
-        examined = functools.partial(_examined, self.classes, among)
-        first = examined(example, chances, familiarity)
-        may_be_noise = bool(first.fits) and leaves_noise(best_of(first.fits))
-
-        def part(pulse: Pulse) -> Examined | None:
-            (chances,), (familiarity,) = self.run([pulse]).decisions()
-            is_pulse = familiarity >= FAMILIAR or not may_be_noise
-            is_likely = chances.sum() > _LIKELY_PART and is_pulse
-            return examined(pulse, chances, familiarity) if is_likely else None
-
-        def anew(pulse: Pulse) -> Examined:
-            (chances,), (familiarity,) = self.run([pulse]).decisions()
-            return examined(pulse, chances, familiarity)
-
-        pulses = in_turn(first, anew)
-        pulses = separated(first, part) if len(pulses) == 1 else pulses
-        strongest, *others = records = pulse_records(self, self._settled(pulses), pulses)
-        if first.pulse.is_row:
-            return [{**strongest, "overlapping": others} if others else strongest]
-        return sorted(records, key=lambda record: record["start_s"])
+        pulses = self._parted(among, example, chances, familiarity).pulses
+        return arranged(example, pulse_records(self, self._settled(pulses), pulses))
 
     def recognise(self, examples: Sequence[Pulse]) -> Decisions:
         if self.checks:

@@ -4,6 +4,7 @@ import scipy
 import signals
 
 import lpi
+from trisl_jax import configs
 
 
 def tone(samples, frequency=0.1):
@@ -25,8 +26,8 @@ def recording(parts, snr_db):
     return x
 
 
-def answers(x):
-    records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
+def answers(x, model="waveforms"):
+    records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0), model)
     return [(own["label"], own["start_s"], own["width_s"]) for own in records]
 
 
@@ -90,3 +91,39 @@ def test_a_pulse_that_goes_on_under_a_far_stronger_ones_sidelobes_gets_no_wrong_
     named = [own for own in found if own[0] != "unknown"]
     assert named == [near("BPSK", 5000, 260, 2)]
     assert len(found) > 1
+
+
+def framed(pulse, seed):
+    x = np.pad(pulse, 50)
+    return x + 0.15 * signals.noise(np.random.default_rng(seed), len(x))
+
+
+def pair(make):
+    return np.concatenate([make(500), np.zeros(40), 1j * make(500)])
+
+
+@pytest.fixture(scope="module")
+def own_model(tmp_path_factory):
+    sent = {"beep": tone(500), "sweep": chirp(500), "doublet": pair(barker)}
+    pulses = [lpi.Pulse(framed(x, k), 1.0, name) for name, x in sent.items() for k in range(4)]
+    folder = tmp_path_factory.mktemp("own")
+    lpi.train(configs.load("lpi"), folder, pulses)
+    return lpi.load(folder)
+
+
+def test_a_model_of_ones_own_classes_names_each_of_two_close_pulses(own_model):
+    x = recording({5000: tone(500), 5520: chirp(500)}, 17)
+    assert answers(x, own_model) == [near("beep", 5000, 500), near("sweep", 5520, 500)]
+
+
+def test_a_class_that_was_taught_as_two_pulses_stays_whole(own_model):
+    x = framed(pair(barker), 9)
+    assert len(lpi.predict(x, sample_rate_hz=1.0)) == 2
+    assert [own["label"] for own in lpi.predict(x, own_model, sample_rate_hz=1.0)] == ["doublet"]
+
+
+def test_a_model_of_ones_own_classes_does_not_name_a_pulse_that_is_cut_short(own_model):
+    pulse = lpi.Pulse(framed(tone(500), 9), 1.0)
+    whole, cut = lpi.predict([pulse, pulse._replace(is_cut_short=True)], own_model)
+    assert (whole["label"], cut["label"], cut["closest"]) == ("beep", "unknown", "beep")
+    assert "stronger" in cut["note"]
