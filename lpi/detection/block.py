@@ -15,7 +15,7 @@ import scipy
 from jaxtyping import Float
 
 from lpi.detection import boxes, faint, leftovers, neighbours, pieces, ridges, sidebands, steady
-from lpi.detection.boxes import WHOLE_BAND, Box, Span, best_spans
+from lpi.detection.boxes import WHOLE_BAND, Box, Crowd, Span, best_spans
 from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
 from lpi.detection.noise_floor import FRAME, HOP, Floor, measure_floor
@@ -78,9 +78,9 @@ def _in_samples(spans: Sequence[Span], frames: int, samples: int) -> list[Span]:
     return [(edge(start), edge(stop)) for start, stop in spans]
 
 
-def _trimmed(x: Samples, box: Box, others: Sequence[Box], floor: Floor) -> list[Box]:
+def _trimmed(x: Samples, box: Box, crowd: Crowd, floor: Floor) -> list[Box]:
     """The box cut to the sample, and split at its gaps, by the power in the band that is free."""
-    others = [other for other in others if box.overlap(other) > -_NEAR and other is not box]
+    others = [other for other in crowd.near(box, _NEAR) if other is not box]
     band = boxes.room(neighbours.with_reach(box), others, margin=_margin(box, floor))
     first, last = np.clip(neighbours.searched_span(box, others), 0, len(x)).tolist()
     width, noise = band[1] - band[0], floor.noise(box.start, box.stop, FRAME)
@@ -173,9 +173,9 @@ def _pulses_and_ridges(x: Samples, bands: Sequence[Box]) -> tuple[list[Box], lis
     scores = _scores(rest) if signals else scores
     weak = spans(scores) if strong else []
     weak += faint.confirmed(x, rest, scores, taken=[*weak, *(box[:2] for box in found)])
+    crowd = Crowd(strong)
     for box in (Box(*span) for span in weak):
-        has_company = any(box.overlap(other) > -4 * FRAME for other in strong)
-        found.append(_with_band(box, rest) if has_company else box)
+        found.append(_with_band(box, rest) if crowd.near(box, 4 * FRAME) else box)
     return found, [Long(box, ridge) for box, ridge, _ in signals if ridge], floor
 
 
@@ -230,16 +230,17 @@ def detect(x: Samples) -> Found:
     if swept:
         found, _, floor = _pulses_and_ridges(x, bands)
     long += swept
-    others = [*found, *bands]
+    crowd = Crowd([*found, *bands])
     pulses = [
         part
         for box in found
-        for part in _trimmed(x, box, others, floor)
+        for part in _trimmed(x, box, crowd, floor)
         if not any(leftovers.is_left_over(_with_band(part, floor), own, received) for own in long)
         and not (bands and part.power < _NO_POWER * floor.noise(part.start, part.stop, 1)[0])
     ]
     pulses = sidebands.joined(x, _distinct(pulses, is_short=len(x) < steady.SHORTEST))
+    crowd = Crowd(pulses)
     pulses = [
-        box._replace(is_cut_short=neighbours.is_cut_short(x, box, pulses, floor)) for box in pulses
+        box._replace(is_cut_short=neighbours.is_cut_short(x, box, crowd, floor)) for box in pulses
     ]
     return Found(x, pulses, leftovers.without_sidelobes(long), floor.smooth)

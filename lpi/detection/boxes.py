@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from lpi.detection.extent import Samples
 from trisl_jax._host.quantiles import quantile
@@ -80,6 +80,23 @@ class Box(NamedTuple):
 
     def later(self, samples: int) -> "Box":
         return self._replace(start=self.start + samples, stop=self.stop + samples)
+
+
+class Crowd:
+    """Boxes, of which a dense recording has thousands in a block, to be looked up by time."""
+
+    def __init__(self, boxes: Sequence[Box]) -> None:
+        self._boxes = boxes
+        self._spans = np.array([box[:2] for box in boxes], int).reshape(-1, 2)
+
+    def near(self, box: Box, gap: int = 0) -> list[Box]:
+        """Those that overlap it, or are less than a gap away. It may be among them itself."""
+        return [self._boxes[row] for row in rows_near(self._spans, box, gap)]
+
+
+def rows_near(spans: Int[np.ndarray, "n 2"], box: Box, gap: int) -> list[int]:
+    overlaps = np.minimum(spans[:, 1], box.stop) - np.maximum(spans[:, 0], box.start)
+    return np.flatnonzero(overlaps > -gap).tolist()
 
 
 def best_spans(scores: Float[np.ndarray, " steps"], cost: float) -> list[Span]:

@@ -8,7 +8,7 @@ import scipy
 from jaxtyping import Inexact
 
 from lpi.detection import block, boxes, neighbours, ridges, steady
-from lpi.detection.boxes import WHOLE_BAND, Band, Box, Span
+from lpi.detection.boxes import WHOLE_BAND, Band, Box, Crowd, Span
 from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
 from lpi.recordings import Recording
@@ -77,14 +77,9 @@ def _with_margins(box: Box, others: Sequence[Box], samples: int) -> Span:
     return start, max(stop, start + MIN_SAMPLES)
 
 
-def cut_pulse(searched: Searched, box: Box) -> Pulse:
-    x, pulses, long, _ = searched.found
-    others = [*pulses, *(own.box for own in long if not own.is_tone)]
-    near = [
-        other
-        for other in others
-        if other is not box and box.overlap(other) > -box.duration - _LEAST_MARGIN
-    ]
+def _cut_pulse(searched: Searched, box: Box, crowd: Crowd) -> Pulse:
+    x = searched.found.x
+    near = [other for other in crowd.near(box, box.duration + _LEAST_MARGIN) if other is not box]
     start, stop = _with_margins(box, near, len(x))
     margin = _BAND_MARGINS * (box.high - box.low) + _LEAST_BAND_MARGIN
     band = boxes.room(box._replace(start=start, stop=stop), near, margin=margin)
@@ -92,9 +87,15 @@ def cut_pulse(searched: Searched, box: Box) -> Pulse:
     if is_alone and boxes.decimation(band, stop - start) == 1:
         band = WHOLE_BAND
     pulse = _cut(searched, x[start:stop] * searched.scale, searched.first + start, band)
-    if band != WHOLE_BAND and neighbours.overbearing(box, near):
+    if band != WHOLE_BAND and neighbours.overbearing(box, Crowd(near)):
         pulse = pulse._replace(iq=neighbours.without_clicks(pulse.iq))
     return pulse._replace(is_cut_short=box.is_cut_short)
+
+
+def cut_pulses(searched: Searched, due: Sequence[Box]) -> list[Pulse]:
+    _, pulses, long, _ = searched.found
+    crowd = Crowd([*pulses, *(own.box for own in long if not own.is_tone)])
+    return [_cut_pulse(searched, box, crowd) for box in due]
 
 
 def _excerpt(long: Long, sweep: Sweep | None, longest: int) -> Span:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lpi.detection import boxes
-from lpi.detection.boxes import Box, Span
+from lpi.detection.boxes import Box, Crowd, Span
 from lpi.detection.extent import Samples
 from lpi.detection.noise_floor import FRAME, Floor
 from lpi.detection.pieces import NEAR_HOP, NEAR_POWERS
@@ -32,7 +32,7 @@ def searched_span(box: Box, others: Sequence[Box]) -> Span:
     """The box and its reach, but no more than half way to the next pulse in its band."""
     start, stop = with_reach(box)[:2]
     for other in others:
-        if -2 * REACH < box.overlap(other) <= 0 and box.clearance(other) < 0:
+        if box.overlap(other) <= 0 and box.clearance(other) < 0:
             if other.start < box.start:
                 start = max(start, (other.stop + box.start) // 2)
             else:
@@ -47,18 +47,14 @@ def runs_into(box: Box, later: Box) -> bool:
     return meet and box.clearance(later) < NEAR_HOP and stronger < NEAR_POWERS * weaker
 
 
-def overbearing(box: Box, others: Sequence[Box]) -> list[Box]:
+def overbearing(box: Box, crowd: Crowd) -> list[Box]:
     """The far stronger pulses that are on with this one, or nearly."""
-    return [
-        other
-        for other in others
-        if box.overlap(other) > -REACH and other.power > _OVERBEARING * box.power
-    ]
+    return [other for other in crowd.near(box, REACH) if other.power > _OVERBEARING * box.power]
 
 
-def is_cut_short(x: Samples, box: Box, others: Sequence[Box], floor: Floor) -> bool:
+def is_cut_short(x: Samples, box: Box, crowd: Crowd, floor: Floor) -> bool:
     """Whether, where a far stronger pulse is on, its band is no quieter beyond one of its edges."""
-    if not (stronger := overbearing(box, others)):
+    if not (stronger := overbearing(box, crowd)):
         return False
     dazzling = (o for o in stronger if o.power > _DAZZLING * box.power and box.clearance(o) > 0)
     if any(0 <= box.overlap(other) < min(2 * REACH, other.duration) for other in dazzling):

@@ -5,6 +5,7 @@ if it is no more than the leakage of those before it. Pieces that follow one ano
 are the hops, or the sweeps, of one signal.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from lpi.detection.boxes import Box
+from lpi.detection.boxes import Box, rows_near
 from lpi.detection.extent import Samples
 from lpi.detection.noise_floor import spectrogram
 from trisl_jax._host.quantiles import quantile
@@ -279,35 +280,32 @@ def _is_bridged(one: Box, other: Box, levels: np.ndarray) -> bool:
     )
 
 
+def _merged(signals: Sequence[list[Piece]], levels: np.ndarray) -> list[list[Piece]]:
+    """Each signal in turn is dropped as an earlier one's sidelobe, joins one, or stands alone."""
+    wholes, merged = list[Box](), list[list[Piece]]()
+    spans = np.zeros((len(signals), 2), int)
+    for signal in signals:
+        near = rows_near(spans[: len(wholes)], box := hull(signal), _CLICK_FRAMES * HOP)
+        during = [k for k in near if wholes[k].overlap(box) > -HOP]
+        if any(_is_sidelobe(wholes[k], box) and wholes[k].duration < _LONGEST_CODE for k in during):
+            continue
+        owners = itertools.chain(
+            (k for k in during if _belongs(merged[k], wholes[k], signal, box, levels)),
+            (k for k in near if _is_bridged(wholes[k], box, levels)),
+        )
+        if (k := next(owners, len(wholes))) == len(wholes):
+            wholes.append(box)
+            merged.append(signal)
+        else:
+            wholes[k] = wholes[k].hull(box)._replace(power=wholes[k].power)
+            merged[k] = [*merged[k], *signal]
+        spans[k] = wholes[k][:2]
+    return merged
+
+
 def _joined(pieces: Sequence[Piece], levels: np.ndarray) -> list[list[Piece]]:
     signals = sorted(_chains(pieces), key=lambda own: -sum(piece.energy for piece in own))
-    for _ in range(2):  # A signal that has grown may reach further pieces.
-        merged: list[tuple[Box, list[Piece]]] = []
-        for signal in signals:
-            box = hull(signal)
-            during = [k for k, (whole, _) in enumerate(merged) if whole.overlap(box) > -HOP]
-            if any(
-                _is_sidelobe(merged[k][0], box) and merged[k][0].duration < _LONGEST_CODE
-                for k in during
-            ):
-                continue
-            k = next(
-                (k for k in during if _belongs(merged[k][1], merged[k][0], signal, box, levels)),
-                None,
-            )
-            if k is None:
-                k = next(
-                    (k for k, (own, _) in enumerate(merged) if _is_bridged(own, box, levels)), None
-                )
-            if k is None:
-                merged.append((box, signal))
-            else:
-                merged[k] = (
-                    merged[k][0].hull(box)._replace(power=merged[k][0].power),
-                    [*merged[k][1], *signal],
-                )
-        signals = [own for _, own in merged]
-    return signals
+    return _merged(_merged(signals, levels), levels)  # One that has grown may reach further pieces.
 
 
 def sort_out(x: Samples, noise: Float[np.ndarray, " FRAME"]) -> Sorted:

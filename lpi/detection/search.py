@@ -10,7 +10,7 @@ from jaxtyping import Inexact
 
 from lpi.detection import block, ridges, steady
 from lpi.detection.boxes import Box, Span
-from lpi.detection.cuts import Searched, analytic, cut_long, cut_pulse
+from lpi.detection.cuts import Searched, analytic, cut_long, cut_pulses
 from lpi.detection.dither import dither_for
 from lpi.detection.leftovers import Long
 from lpi.recordings import Recording, array_recording
@@ -97,7 +97,7 @@ def scan(recording: Recording) -> Iterator[Pulse]:
             if done - _LOOK_BACK // 2 <= first + box.start < horizon
         ]
         new = [box for box in due if not _is_old(box.later(first), reported)]
-        pulses = [cut_pulse(searched, box) for box in new]
+        pulses = cut_pulses(searched, new)
         done, reported = (
             horizon,
             [box.later(first) for box in new if first + box.stop > horizon - _LOOK_BACK],

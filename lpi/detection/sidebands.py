@@ -53,12 +53,9 @@ def _with_sidebands(x: Samples, line: Box, others: Sequence[Box]) -> list[Box]:
 
 def joined(x: Samples, found: Sequence[Box]) -> list[Box]:
     """The boxes in time order. A keyed carrier gets the whole band, and its sidebands no box."""
-    starts, stops = np.reshape([box[:2] for box in found], (-1, 2)).T
-    keyed, taken = [], set[Box]()
+    keyed, taken, crowd = [], set[Box](), boxes.Crowd(found)
     for line in sorted(found, key=lambda box: -box.power):
-        rows = np.flatnonzero((starts < line.stop) & (stops > line.start))
-        near = [found[row] for row in rows.tolist()]
-        if line not in taken and (own := _with_sidebands(x, line, near)):
+        if line not in taken and (own := _with_sidebands(x, line, crowd.near(line))):
             keyed.append(Box(line.start, line.stop, power=line.power))
             taken.update([line, *own])
     return sorted([*keyed, *(box for box in found if box not in taken)])

@@ -270,3 +270,11 @@ def test_two_close_polyphase_pulses_are_two_boxes():
 def test_a_real_recording_has_no_signal_below_zero(seed):
     iq = place(noise(20_000, seed), barker(1300, 20), [6000]).real
     assert [pulse.whole for pulse in find(iq)] == [None]
+
+
+def test_in_a_dense_recording_each_pulse_is_compared_only_with_its_neighbours(monkeypatch):
+    compared, overlap = itertools.count(), boxes.Box.overlap
+    monkeypatch.setattr(boxes.Box, "overlap", lambda *pair: (next(compared), overlap(*pair))[1])
+    x = place(noise(100_000), tone(100, 20), range(200, 100_000, 500))
+    assert len(list(search.find_pulses(x, sample_rate_hz=1.0))) == 200
+    assert next(compared) < 200 * 20
