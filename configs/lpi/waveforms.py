@@ -2,7 +2,7 @@
 
     trisl lpi train --config=waveforms --workdir=runs/waveforms
 
-About two hours on one core. Its figures are in docs/models.md.
+About five hours on one core. Its figures are in docs/models.md.
 """
 
 from ml_collections import ConfigDict

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from lpi.features import framing, matched_filters
 from lpi.features.direction import sweep_direction
-from lpi.fitting.answers import Examined
+from lpi.fitting.compounds import Parted
 from lpi.models import adaptation, traits
 from lpi.models.profiling import PulseSpool, profile
 from lpi.models.pulses import shipped
@@ -104,44 +104,46 @@ class EncoderSvm(SvmRecogniser):
     def run(self, examples: Sequence[Pulse]) -> Outputs:
         return in_chunks(self._on_encoded, self.encoder.encode_pulses(examples), size=32)
 
-    def _answers(self, examined: Sequence[Examined]) -> tuple[Decisions, list[str]]:
-        encoded = self.encoder.encode_pulses([own.pulse for own in examined])
+    def _answers(self, parted: Sequence[Parted]) -> tuple[Decisions, list[str]]:
+        encoded = self.encoder.encode_pulses([own.pulse for own in parted])
         outputs = in_chunks(self._by_shape, encoded, size=32)
-        found = traits.of_fits(traits.kinds(encoded.outputs), examined, self.encoder.classes)
+        found = traits.of_fits(traits.kinds(encoded.outputs), parted, self.encoder.classes)
         words = traits.words(self.classes, self.encoder.classes)
         (chances, familiarity), reasons = self.profiles.decide(outputs.logits, found, words)
         return Decisions(chances, familiarity * outputs.familiarity), reasons
 
     def recognise(self, examples: Sequence[Pulse]) -> Decisions:
         if self.profiles.values:
-            return self._answers(shipped().examine(examples))[0]
+            return self._answers(shipped().part(examples))[0]
         # Without values, a fit can only make a pulse more familiar. So only strangers need one.
         chances, familiarity = decisions = super().recognise(examples)
         if strangers := list(itertools.compress(examples, ~decisions.known)):
-            again = self._answers(shipped().examine(strangers))[0]
+            again = self._answers(shipped().part(strangers))[0]
             familiarity[~decisions.known] = again.familiarity
         return Decisions(chances, familiarity)
 
     def _records(
-        self, examined: Sequence[Examined], classes: Sequence[str] | None
+        self, parted: Sequence[Parted], classes: Sequence[str] | None
     ) -> list[PulseRecord]:
-        decisions, reasons = self._answers(examined)
-        records = pulse_records(self, decisions.among(self.classes, classes), examined)
+        decisions, reasons = self._answers(parted)
+        records = pulse_records(self, decisions.among(self.classes, classes), parted)
         return [
             {**record, "note": _CUT_SHORT if own.pulse.is_cut_short else reason or None}
-            for record, own, reason in zip(records, examined, reasons, strict=True)
+            for record, own, reason in zip(records, parted, reasons, strict=True)
         ]
 
     def describe(
         self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any
     ) -> list[PulseRecord]:
         """Several pulses in one example get a record each, unless a class was taught as such."""
-        found, records = shipped().part(examples), []
-        wholes = self._records([own.whole for own in found], classes)
+        parted, records = shipped().part(examples), []
         single = {UNKNOWN, *itertools.compress(self.classes, self.are_single)}
-        for example, (_, pulses), whole in zip(examples, found, wholes, strict=True):
-            is_parted = len(pulses) > 1 and whole["label"] in single
-            records += arranged(example, self._records(pulses, classes)) if is_parted else [whole]
+        for own, whole in zip(parted, self._records(parted, classes), strict=True):
+            if own.is_compound and whole["label"] in single:
+                each = self._records([Parted.alone(pulse) for pulse in own.pulses], classes)
+                records += arranged(own.pulse, each)
+            else:
+                records.append(whole)
         return records
 
     @property

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from lpi.fitting.answers import Examined
 from lpi.models import traits
 from lpi.models.pulses import shipped
 from lpi.records import Pulse
@@ -68,28 +67,22 @@ class _Measurer:
     def __init__(self, kinds: np.ndarray, pulses: PulseSpool, waveforms: Sequence[str]) -> None:
         self._kinds, self._pulses, self._waveforms = kinds, pulses, waveforms
         self._found: dict[int, Traits] = {}
-
-    def _measure(self, rows: Sequence[int], examine: Callable[[list[Pulse]], Any]) -> None:
-        chunks = list(itertools.batched(rows, _MEASURED_AT_ONCE, strict=False))
-        for chunk in progress.track(chunks, "Measuring"):
-            for row, own in zip(chunk, examine([self._pulses[row] for row in chunk]), strict=True):
-                self._found[row] = traits.of_fits(self._kinds[[row]], [own], self._waveforms)
-
-    def hold_several(self, rows: Rows) -> Bool[np.ndarray, " n"]:
-        """Measures the examples as they are, and tells which of them the fits would part."""
-        counts: list[int] = []
-
-        def as_they_are(pulses: list[Pulse]) -> list[Examined]:
-            found = shipped().part(pulses)
-            counts.extend(len(own.pulses) for own in found)
-            return [own.whole for own in found]
-
-        self._measure(rows.tolist(), as_they_are)
-        return np.array(counts) > 1
+        self._compounds: set[int] = set()
 
     def with_values(self, rows: Rows) -> Traits:
-        self._measure([row for row in rows.tolist() if row not in self._found], shipped().examine)
+        new = [row for row in rows.tolist() if row not in self._found]
+        chunks = list(itertools.batched(new, _MEASURED_AT_ONCE, strict=False))
+        for chunk in progress.track(chunks, "Measuring"):
+            parted = shipped().part([self._pulses[row] for row in chunk])
+            for row, own in zip(chunk, parted, strict=True):
+                self._found[row] = traits.of_fits(self._kinds[[row]], [own], self._waveforms)
+                if own.is_compound:
+                    self._compounds.add(row)
         return jax.tree.map(lambda *each: np.concatenate(each), *map(self._found.get, rows))
+
+    def are_compound(self, rows: Rows) -> Bool[np.ndarray, " n"]:
+        """Which of the rows have been measured, and hold several pulses."""
+        return np.isin(rows, list(self._compounds))
 
     def kinds_alone(self, rows: Rows, is_odd: np.ndarray) -> Traits:
         kinds = self._kinds[rows]
@@ -117,8 +110,6 @@ def profile(
     def weighed(logits: np.ndarray, learnt: np.ndarray, tested: np.ndarray) -> np.ndarray:
         return fit(found.rows(learnt), taught[learnt]).logits(logits, found.rows(tested))
 
-    several = measurer.hold_several(few) if first else np.zeros(len(few))
-    are_single = np.bincount(labels[few], several) < _OFTEN * np.bincount(labels[few])
     if first and fit(measurer.with_values(few), few).values:
         found = measurer.with_values(taught)
     else:
@@ -131,5 +122,7 @@ def profile(
             measurer.with_values(some) if own.values else measurer.kinds_alone(some, is_stray[some])
         )
         strays = assessment.of_strays(own.stray_reasons(checked, words), len(some))
+    compounds = np.bincount(labels[few], measurer.are_compound(few))
+    are_single = compounds < _OFTEN * np.bincount(labels[few])
     kept = np.flatnonzero((labels >= 0) | ~is_stray)
     return Profiled(own, kept, strays, weighed, tuple(are_single.tolist()))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lpi.fitting.answers import Examined
+from lpi.fitting.compounds import Parted
 from trisl_jax.models.profiles import Traits, Words
 from trisl_jax.models.recogniser import Outputs
 from trisl_jax.models.values import Gauge
@@ -36,7 +36,7 @@ def gauges(sample_rate_hz: float = 0.0) -> dict[str, Gauge]:
 
 def words(classes: Sequence[str], waveforms: Sequence[str]) -> Words:
     units = {name: gauge.unit for name, gauge in gauges().items()}
-    return Words(classes, ["waveform"], (*waveforms, "noise or no radar's"), units)
+    return Words(classes, ["waveform"], (*waveforms, "none of the known ones"), units)
 
 
 def kinds(encoded: Outputs) -> Any:
@@ -59,9 +59,13 @@ def _of_code(code: Sequence[int]) -> dict[str, float]:
     return {"number of phase changes": float(changes), "code's highest sidelobe": sidelobes.max()}
 
 
-def _values(examined: Examined) -> dict[str, float | None]:
-    found: Any = examined.measurements()
-    is_clear = examined.choice.known or (found["snr_db"] or 0) >= _CLEAR_DB
+def _values(parted: Parted) -> dict[str, float | None]:
+    """Those of a compound are its first or stronger pulse's, but for the width."""
+    first = parted.pulses[0] if parted.is_compound else parted.whole
+    found: Any = first.measurements()
+    if parted.is_compound:
+        found["width_s"] = parted.measurements()["width_s"]
+    is_clear = first.choice.known or (found["snr_db"] or 0) >= _CLEAR_DB
     if not (is_clear and found["bandwidth_hz"]):
         return {}
     return {
@@ -76,12 +80,12 @@ def _values(examined: Examined) -> dict[str, float | None]:
     }
 
 
-def of_fits(proposed: np.ndarray, examined: Sequence[Examined], waveforms: Sequence[str]) -> Traits:
+def of_fits(proposed: np.ndarray, parted: Sequence[Parted], waveforms: Sequence[str]) -> Traits:
     """The encoder's `kinds`, with any of its `waveforms` that a fit finds; and the fits' values."""
     found = np.array(proposed)
-    for chances, own in zip(found[:, 0], examined, strict=True):
+    for chances, (own, _) in zip(found[:, 0], parted, strict=True):
         fitted = np.array([own.choice.chances.get(name, 0) for name in waveforms])
         if own.choice.known and fitted.sum() > _NAMED:
             chances[:-1], chances[-1] = np.maximum(chances[:-1], fitted), 0
-    each = [_values(own) for own in examined]
+    each = [_values(own) for own in parted]
     return Traits(found, {n: np.array([own.get(n) for own in each], float) for n in gauges()})

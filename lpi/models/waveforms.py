@@ -14,6 +14,7 @@ from jaxtyping import Array, Complex
 
 from lpi.features import framing, matched_filters
 from lpi.fitting.answers import Examined, examine
+from lpi.fitting.compounds import Parted
 from lpi.fitting.fits import best_of
 from lpi.fitting.overlaps import leaves_noise, separated
 from lpi.fitting.silences import in_turn
@@ -54,15 +55,8 @@ class Encoded(NamedTuple):
     """The framed samples, on which matched filters work."""
 
 
-class Parted(NamedTuple):
-    """An example as it is, and the pulses that lie in it: itself, unless the fits find several."""
-
-    whole: Examined
-    pulses: list[Examined]
-
-
 def pulse_records(
-    model: Recogniser, decisions: Decisions, examined: Sequence[Examined]
+    model: Recogniser, decisions: Decisions, examined: Sequence[Examined | Parted]
 ) -> list[PulseRecord]:
     return [
         {

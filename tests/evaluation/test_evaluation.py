@@ -95,6 +95,15 @@ def test_a_chinese_label_takes_a_font_that_has_its_characters(tmp_path, monkeypa
     assert axes.get_yticklabels()[0].get_fontfamily()[-1] == "STIXGeneral"
 
 
+def test_a_label_that_no_font_has_gives_one_warning(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(plots, "_cjk_fonts", dict)
+    plots._warn_of_no_font.cache_clear()
+    figure, (axes,) = plots.grid(1, columns=1, size=(2, 2))
+    axes.set_yticks([0, 1], ["搜索", "跟踪"])
+    plots.save_figure(figure, tmp_path / "a.png")
+    assert sum("No installed font" in message for message in caplog.messages) == 1
+
+
 def test_the_rejection_curve_is_a_roc_curve():
     from sklearn.metrics import roc_curve
 

@@ -1,6 +1,7 @@
 """Accuracy curves and confusion matrices, and the files of a finished sweep."""
 
 import functools
+import logging
 import math
 import re
 import warnings
@@ -22,6 +23,8 @@ from trisl_jax.evaluation.metrics import wilson_interval
 from trisl_jax.evaluation.sweep import Sweep
 from trisl_jax.models.decisions import FAMILIAR
 
+_log = logging.getLogger(__name__)
+
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
@@ -31,6 +34,8 @@ _CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
 _CJK = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _MOST_NUMBERED = 25
 """Up to so many classes, a confusion matrix has its numbers."""
+_FEW_CLASSES = 8
+"""Up to so many, those numbers have room to be larger."""
 _MOST_NAMES = 40
 """More would not fit in a legend or along an axis."""
 
@@ -83,7 +88,18 @@ def grid(
 def _fonts_for(text: str) -> list[str]:
     """An installed font that has the Chinese, Japanese or Korean characters of a text, if any."""
     wanted = set(map(ord, _CJK.findall(text)))
-    return [name for name, has in _cjk_fonts().items() if wanted <= has][:1]
+    if not (fonts := [name for name, has in _cjk_fonts().items() if wanted <= has]):
+        _warn_of_no_font()
+    return fonts[:1]
+
+
+@functools.cache
+def _warn_of_no_font() -> None:
+    _log.warning(
+        "No installed font has all the characters of your labels, so figures show boxes. "
+        "Install one, such as Noto Sans CJK, and delete Matplotlib's font cache in %s.",
+        matplotlib.get_cachedir(),
+    )
 
 
 @functools.cache
@@ -186,22 +202,25 @@ def accuracy_figure(sweep: Sweep) -> Figure:
 
 
 def rejection_figure(sweep: Sweep) -> Figure:
-    """Untaught examples answered `unknown` against taught ones kept, as the limit moves."""
-    figure, (axes,) = grid(1, columns=1, size=(4.8, 3.8))
-    axes.plot(
-        *(100 * np.array(sweep.rejection_curve())),
-        color=COLOURS[0],
-        label="as the least familiarity varies",
-    )
-    kept = np.concatenate([cell.decisions.known for cell in sweep.cells]).mean()
-    refused = np.mean(np.concatenate(list(sweep.untaught.values())) < FAMILIAR)
-    axes.plot(
-        100 * kept, 100 * refused, "o", color=COLOURS[1], label="the model's own, which is 0.5"
-    )
-    axes.set(xlabel="taught examples kept (%)", ylabel="untaught examples answered unknown (%)")
-    axes.set(xlim=(-2, 102), ylim=(-2, 102))
-    axes.grid(alpha=0.3)
-    axes.legend(frameon=False, loc="lower left")
+    """Taught examples kept and untaught ones refused: against each other, and by the limit."""
+    figure, (trade, by_limit) = grid(2, columns=2, size=(4.6, 3.8))
+    trade.plot(*(100 * np.array(sweep.rejection_curve())), color=COLOURS[0], label="any limit")
+    usual = 100 * np.array(sweep.rejection_curve(np.array([FAMILIAR])))
+    trade.plot(*usual, "o", color=COLOURS[1], label=f"the usual limit, {FAMILIAR}")
+    trade.set(xlabel="taught examples kept (%)", ylabel="untaught examples answered unknown (%)")
+    trade.set(xlim=(-2, 102), ylim=(-2, 102))
+    trade.legend(frameon=False, loc="lower left")
+
+    limits, names = np.linspace(0, 1, 201), ("taught, and kept", "untaught, and unknown")
+    for number, shares in enumerate(sweep.rejection_curve(limits)):
+        line = {"color": COLOURS[2 + number], "linestyle": ("-", "--")[number]}
+        by_limit.plot(limits, 100 * shares, label=names[number], **line)
+    by_limit.axvline(FAMILIAR, color=COLOURS[1], linewidth=1)
+    by_limit.set(xlabel="limit: the least familiarity that is answered", ylabel="examples (%)")
+    by_limit.set(ylim=(-2, 102))
+    by_limit.legend(loc="best", framealpha=0.9, edgecolor="none")
+    for axes in (trade, by_limit):
+        axes.grid(alpha=0.3)
     return figure
 
 
@@ -212,15 +231,14 @@ def confusion_grid(
     short = [name if len(name) <= 27 else f"{name[:13]}…{name[-13:]}" for name in classes]
     names = [literal(name) for name in short] if len(classes) <= _MOST_NAMES else []
     side, columns = min(1.7 + 0.18 * len(classes), 8), min(len(matrices), 4)
+    digits = {"size": 6 if len(classes) > _FEW_CLASSES else 9, **_CENTRED}
     figure, panels = grid(len(matrices), columns=columns, size=(side, side + 0.3), margin=(2, 1.2))
     for number, (axes, (title, counts)) in enumerate(zip(panels, matrices.items(), strict=True)):
         shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
         for row, column in np.argwhere(shares >= 0.5) if len(classes) <= _MOST_NUMBERED else ():
             share = shares[row, column]
-            axes.text(
-                column, row, f"{share:.0f}", size=6, color="w" if share > 60 else "k", **_CENTRED
-            )
+            axes.text(column, row, f"{share:.0f}", color="w" if share > 60 else "k", **digits)
         axes.set_title(literal(title), size=9)
         across = names if number >= len(matrices) - columns else []
         down = names if number % columns == 0 else []

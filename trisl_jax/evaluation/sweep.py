@@ -72,11 +72,14 @@ class Sweep(NamedTuple):
     cells: list[Cell]
     untaught: Mapping[str, Float[np.ndarray, " n"]] = {}
 
-    def rejection_curve(self) -> tuple[np.ndarray, np.ndarray]:
-        """As the least familiarity rises: the shares of taught kept, and of untaught `unknown`."""
+    def rejection_curve(self, limits: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """At each least familiarity: the shares of taught kept, and of untaught `unknown`.
+
+        By default the limits are all that make a difference, in rising order.
+        """
         taught = np.sort(np.concatenate([cell.decisions.familiarity for cell in self.cells]))
         untaught = np.sort(np.concatenate(list(self.untaught.values())))
-        limits = np.unique([*taught, *untaught, np.inf])
+        limits = np.unique([*taught, *untaught, np.inf]) if limits is None else limits
         under = [np.searchsorted(own, limits) / len(own) for own in (taught, untaught)]
         return 1 - under[0], under[1]
 

@@ -36,6 +36,8 @@ _SCATTERED = 0.15
 _LEAST_BY_SHAPE = 0.01
 """Where values count, the probability that every class keeps, however sure the classifier is."""
 _SURE = 0.9
+_AS_UNLIKE = 1.5
+"""Of values within this ratio of the least familiarity, a reason names the plainest."""
 _PARTED = 0.3
 """In nats, the lead by which values tell an example from another class."""
 
@@ -59,6 +61,7 @@ class Words(NamedTuple):
     aspects: Sequence[str]
     kinds: Sequence[str]
     units: Mapping[str, str]
+    """Of each value, from the plainest on."""
 
 
 class Profiles(NamedTuple):
@@ -110,7 +113,9 @@ class Profiles(NamedTuple):
         if trait < aspects:
             kind = words.kinds[traits.kinds[trait].argmax()]
             return f"Its {words.aspects[trait]} is {kind}, which {own} never showed."
-        name = list(self.values)[trait - aspects]
+        of_values = dict(zip(self.values, each[aspects:], strict=True))
+        worst = min(_AS_UNLIKE * each[trait], FAMILIAR)
+        name = next(name for name in words.units if of_values.get(name, 1) <= worst)
         value, unit = float(traits.values[name]), f" {words.units[name]}".rstrip()
         held = Taught(**self.values[name]).nearest(value, label)
         return f"Its {name} is {value:.5g}{unit}, where {own} has {held:.5g}{unit}."

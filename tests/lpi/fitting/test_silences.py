@@ -116,10 +116,22 @@ def test_a_model_of_ones_own_classes_names_each_of_two_close_pulses(own_model):
     assert answers(x, own_model) == [near("beep", 5000, 500), near("sweep", 5520, 500)]
 
 
-def test_a_class_that_was_taught_as_two_pulses_stays_whole(own_model):
+def test_a_class_that_was_taught_as_two_pulses_stays_whole_with_the_numbers_of_both(own_model):
     x = framed(pair(barker), 9)
     assert len(lpi.predict(x, sample_rate_hz=1.0)) == 2
-    assert [own["label"] for own in lpi.predict(x, own_model, sample_rate_hz=1.0)] == ["doublet"]
+    (record,) = lpi.predict(x, own_model, sample_rate_hz=1.0)
+    assert (record["label"], record["start_s"], record["width_s"]) == near("doublet", 50, 1040)
+    assert (record["chips"], record["center_hz"]) == (13, pytest.approx(0.1, rel=0.01))
+
+
+def test_two_pulses_of_other_widths_than_a_taught_pair_are_not_that_pair(own_model):
+    x = framed(np.concatenate([barker(300), np.zeros(40), barker(700)]), 9)
+    assert {own["label"] for own in lpi.predict(x, own_model, sample_rate_hz=1.0)} == {"unknown"}
+
+
+def test_the_reason_for_a_tone_of_another_width_is_its_width(own_model):
+    (record,) = lpi.predict(framed(tone(600), 9), own_model, sample_rate_hz=1.0)
+    assert record["note"].startswith("Its width is 6")
 
 
 def test_a_model_of_ones_own_classes_does_not_name_a_pulse_that_is_cut_short(own_model):
