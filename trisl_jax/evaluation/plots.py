@@ -213,7 +213,7 @@ def rejection_figure(sweep: Sweep) -> Figure:
 
     limits, names = np.linspace(0, 1, 201), ("taught, and kept", "untaught, and unknown")
     for number, shares in enumerate(sweep.rejection_curve(limits)):
-        line = {"color": COLOURS[2 + number], "linestyle": ("-", "--")[number]}
+        line: Any = {"color": COLOURS[2 + number], "linestyle": ("-", "--")[number]}
         by_limit.plot(limits, 100 * shares, label=names[number], **line)
     by_limit.axvline(FAMILIAR, color=COLOURS[1], linewidth=1)
     by_limit.set(xlabel="limit: the least familiarity that is answered", ylabel="examples (%)")
