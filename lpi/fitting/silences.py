@@ -18,6 +18,7 @@ from lpi.fitting.answers import Examined
 from lpi.fitting.fits import Fit, best_of
 from lpi.records import MIN_SAMPLES, Pulse
 from lpi.simulation.waveforms import BINARY, POLYTIME
+from trisl_jax._host.quantiles import quantile
 
 _DIP_NATS = 9.0
 _SILENCE_NATS = 14.0
@@ -33,10 +34,14 @@ _SLOPES = (0.5, 0.7, 1.0, 1.4, 2.0)
 """In lengths of a dip, how long each side of a smooth one may take."""
 _ABRUPT, _ABRUPT_IN_A_CODE = 3.0, 14.0
 """The nats by which silences must beat smooth dips, which a filtered code has at each reversal."""
-_MOST_SILENT = 0.25
-"""A signal that is off for a greater share of its time is keyed on and off."""
+_MOST_SILENT, _FEW_SILENCES = 0.25, 5
+"""A signal that is off for a greater share of its time, and more often, is keyed on and off."""
+_SMOOTHED = 32
+_LOUD_OVER_QUIET = 4.0
 _MOST_ECHOED = 0.03
 """Where echoes arrive, a silence may be a fade."""
+_FREE_CODES, _MOST_FREE_MISFIT = ("QPSK", "MPSK"), 0.03
+"""These can follow a stretch of a signal whose amplitude carries data, but not closely."""
 
 Likelihood = Callable[[Any], Float[np.ndarray, " samples"]]
 """The log-likelihood of each sample, if the pulse had there these shares of its amplitude."""
@@ -78,7 +83,8 @@ def _silences(
         if start > MIN_SAMPLES and stop < len(nats) - MIN_SAMPLES
     ]
     share = sum(dip.stop - dip.start for dip in dips) / len(nats)
-    if not (0 < share < _MOST_SILENT and all(map(is_silent, dips))):
+    is_keyed = share >= _MOST_SILENT and len(dips) > _FEW_SILENCES
+    if not dips or is_keyed or not all(map(is_silent, dips)):
         return []
     label, shape = fit.guess[:2]
     is_short = min(dip.stop - dip.start for dip in dips) < shape.period / shape.size
@@ -95,9 +101,19 @@ def _silences(
     return [dip for dip in dips if is_abrupt and nats[dip].sum() > _SILENCE_NATS]
 
 
+def _signal_and_noise(x: Samples) -> tuple[float, float]:
+    """Their powers. The envelope's moments give them only if the signal is mostly on."""
+    levels = spectra.power(x)
+    quiet, loud = quantile(spectra.smoothed(levels, _SMOOTHED), [_MOST_SILENT, 0.9])
+    if loud > _LOUD_OVER_QUIET * quiet:
+        return loud - quiet, quiet
+    return (steady := moment_power(x)), levels.mean() - steady
+
+
 def _by_power(x: Samples, on: slice, fit: Fit) -> list[Span]:
-    levels, steady = spectra.power(x[on]).astype(float), moment_power(x[on].astype(complex))
-    if not steady > _LEAST_SNR * (noise := levels.mean() - steady):
+    levels = spectra.power(x[on]).astype(float)
+    steady, noise = _signal_and_noise(x[on].astype(complex))
+    if not steady > _LEAST_SNR * noise:
         return []
     snr, sizes = steady / max(noise, steady / _MOST_SNR), np.sqrt(levels / steady)
     worth = _independence(sizes)
@@ -144,8 +160,10 @@ def _between_copies(fit: Fit) -> list[Span]:
 
 
 def _is_plain(own: Examined) -> bool:
-    fit = own.choice.fit
-    return own.choice.known and fit is not None and fit.arrived.echoed < _MOST_ECHOED
+    if not own.choice.known or (fit := own.choice.fit) is None:
+        return False
+    is_loose = fit.guess.label in _FREE_CODES and fit.residual.misfit > _MOST_FREE_MISFIT
+    return fit.arrived.echoed < _MOST_ECHOED and not is_loose
 
 
 def _in_cut(first: Examined) -> list[Span]:

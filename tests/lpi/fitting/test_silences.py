@@ -77,6 +77,12 @@ def test_an_echo_that_cancels_a_code_after_each_reversal_makes_no_silences():
     assert answers(x) == [near("BPSK", 5000, 1300)]
 
 
+def test_the_weak_symbols_of_qam_are_no_silences():
+    rng = np.random.default_rng([3, 73])
+    x = signals.received(rng, signals.stranger(rng, "QAM"), rng.uniform(5, 25))
+    assert [own["label"] for own in lpi.predict(x, sample_rate_hz=1.0)] == ["unknown"]
+
+
 def test_the_swings_of_narrow_noise_are_no_silences():
     rng = np.random.default_rng(0)
     rows = [
@@ -139,3 +145,12 @@ def test_a_model_of_ones_own_classes_does_not_name_a_pulse_that_is_cut_short(own
     whole, cut = lpi.predict([pulse, pulse._replace(is_cut_short=True)], own_model)
     assert (whole["label"], cut["label"], cut["closest"]) == ("beep", "unknown", "beep")
     assert "stronger" in cut["note"]
+
+
+@pytest.mark.parametrize("gap", [200, 600])
+def test_a_long_silence_in_an_array_is_no_hop(gap):
+    x = framed(np.concatenate([tone(250), np.zeros(gap), tone(120)]), 0)
+    found = [
+        (own["label"], own["start_s"], own["width_s"]) for own in lpi.predict(x, sample_rate_hz=1.0)
+    ]
+    assert found == [near("CW", 50, 250, 3), near("CW", 300 + gap, 120, 3)]
