@@ -18,8 +18,6 @@ from trisl_jax.launch import runtime
 
 RATE_HZ = benchmark.SAMPLE_RATE_HZ
 FIVE = ("Costas", "Frank", "P4", "T1", "T3")
-ENCODER_STEPS = 6000
-"""Reduced: the recipe's own 45,000 take three to five hours on one core."""
 
 
 def _at_the_papers_budget(recipe: str, workdir: Path, **settings: Any) -> None:
@@ -88,9 +86,9 @@ def default(workdir: Path) -> None:
 
 
 def few_labels(workdir: Path) -> None:
-    """The error on five classes that the encoder never saw, over five seeds."""
+    """The error on five classes that the encoder never saw, over five seeds. It takes hours."""
     seen = tuple(name for name in lpi.CLASSES if name not in FIVE)
-    held_out = configs.load("lpi", "waveforms", {"data.classes": seen, "steps": ENCODER_STEPS})
+    held_out = configs.load("lpi", "waveforms", {"data.classes": seen})
     encoder = lpi.train(held_out, workdir)
 
     def error(seed: int, snr_db: float, labelled: int, unlabelled: int) -> float:
