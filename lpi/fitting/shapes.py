@@ -139,7 +139,9 @@ def _cycles(s: Shape, t: Float[np.ndarray, " samples"]) -> np.ndarray:
     if len(s.tones):
         cycles = cycles + in_turn(s.tones) * t + in_turn(s.jumps)
     if len(s.restarts):
-        cycles = cycles + np.append(s.restarts, 0).take(np.int64(count), mode="clip")
+        cycles = cycles + np.concatenate([s.restarts, np.zeros(1)]).take(
+            np.int64(count), mode="clip"
+        )
     return cycles
 
 

@@ -36,6 +36,7 @@ def gauges(sample_rate_hz: float = 0.0) -> dict[str, Gauge]:
 
 def words(classes: Sequence[str], waveforms: Sequence[str]) -> Words:
     units = {name: gauge.unit for name, gauge in gauges().items()}
+    units["bandwidth"] = units.pop("bandwidth")  # Last, as it often only follows from the others.
     return Words(classes, ["waveform"], (*waveforms, "none of the known ones"), units)
 
 
