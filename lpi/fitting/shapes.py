@@ -139,9 +139,8 @@ def _cycles(s: Shape, t: Float[np.ndarray, " samples"]) -> np.ndarray:
     if len(s.tones):
         cycles = cycles + in_turn(s.tones) * t + in_turn(s.jumps)
     if len(s.restarts):
-        cycles = cycles + np.concatenate([s.restarts, np.zeros(1)]).take(
-            np.int64(count), mode="clip"
-        )
+        restarts = np.concatenate([s.restarts, np.zeros(1)])
+        cycles = cycles + restarts.take(np.int64(count), mode="clip")
     return cycles
 
 
