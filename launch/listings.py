@@ -15,7 +15,7 @@ from trisl_jax.errors import printable
 from trisl_jax.evaluation.frames import with_overlapping
 from trisl_jax.models.decisions import UNKNOWN
 from trisl_jax.models.recogniser import Recogniser
-from trisl_jax.track import Findings
+from trisl_jax.track.predicting import Findings
 
 from . import output, pulse_rows
 from .arguments import Call

@@ -12,7 +12,7 @@ from trisl_jax._host.progress import Meter
 from trisl_jax._host.streams import Reached
 from trisl_jax.errors import UserError, printable
 from trisl_jax.models.recogniser import Recogniser
-from trisl_jax.track import Findings
+from trisl_jax.track.predicting import Findings
 
 from . import listings, output, runtime, tracks
 from .arguments import Call

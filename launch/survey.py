@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import lpi
 from trisl_jax._host.streams import Reached
 from trisl_jax.survey import Survey
-from trisl_jax.track import Findings
+from trisl_jax.track.predicting import Findings
 
 from . import output, predict, pulse_rows, tracks
 from .arguments import Call

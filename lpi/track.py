@@ -25,7 +25,8 @@ from trisl_jax.evaluation.frames import Record, with_overlapping
 from trisl_jax.evaluation.sweep import Condition, Simulator, simulate_chunks
 from trisl_jax.models.catalogue import Model
 from trisl_jax.models.recogniser import Recogniser
-from trisl_jax.track import Findings, Track
+from trisl_jax.track import Track
+from trisl_jax.track.predicting import Findings
 from trisl_jax.training.labels import balanced_names
 
 if TYPE_CHECKING:

@@ -87,7 +87,7 @@ def _cut_pulse(searched: Searched, box: Box, crowd: Crowd) -> Pulse:
     if is_alone and boxes.decimation(band, stop - start) == 1:
         band = WHOLE_BAND
     pulse = _cut(searched, x[start:stop] * searched.scale, searched.first + start, band)
-    if band != WHOLE_BAND and neighbours.overbearing(box, Crowd(near)):
+    if band != WHOLE_BAND and neighbours.overbearing(box, crowd):
         pulse = pulse._replace(iq=neighbours.without_clicks(pulse.iq))
     return pulse._replace(is_cut_short=box.is_cut_short)
 

@@ -101,9 +101,8 @@ def _silences(
     return [dip for dip in dips if is_abrupt and nats[dip].sum() > _SILENCE_NATS]
 
 
-def _signal_and_noise(x: Samples) -> tuple[float, float]:
+def _signal_and_noise(x: Samples, levels: Float[np.ndarray, " samples"]) -> tuple[float, float]:
     """Their powers. The envelope's moments give them only if the signal is mostly on."""
-    levels = spectra.power(x)
     quiet, loud = quantile(spectra.smoothed(levels, _SMOOTHED), [_MOST_SILENT, 0.9])
     if loud > _LOUD_OVER_QUIET * quiet:
         return loud - quiet, quiet
@@ -111,8 +110,9 @@ def _signal_and_noise(x: Samples) -> tuple[float, float]:
 
 
 def _by_power(x: Samples, on: slice, fit: Fit) -> list[Span]:
-    levels = spectra.power(x[on]).astype(float)
-    steady, noise = _signal_and_noise(x[on].astype(complex))
+    pulse = x[on].astype(complex)
+    levels = spectra.power(pulse)
+    steady, noise = _signal_and_noise(pulse, levels)
     if not steady > _LEAST_SNR * noise:
         return []
     snr, sizes = steady / max(noise, steady / _MOST_SNR), np.sqrt(levels / steady)

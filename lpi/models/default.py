@@ -18,7 +18,14 @@ from lpi.models import adaptation, traits
 from lpi.models.profiling import PulseSpool, profile
 from lpi.models.pulses import shipped
 from lpi.models.svm import SvmRecogniser, TrainingSet, cross_validated
-from lpi.models.waveforms import SHIPPED, Encoded, Waveforms, arranged, pulse_records
+from lpi.models.waveforms import (
+    SHIPPED,
+    Encoded,
+    Waveforms,
+    arranged,
+    pulse_records,
+    unless_cut_short,
+)
 from lpi.records import Pulse, PulseRecord
 from trisl_jax import losses
 from trisl_jax._host.batching import in_chunks
@@ -105,12 +112,14 @@ class EncoderSvm(SvmRecogniser):
         return in_chunks(self._on_encoded, self.encoder.encode_pulses(examples), size=32)
 
     def _answers(self, parted: Sequence[Parted]) -> tuple[Decisions, list[str]]:
-        encoded = self.encoder.encode_pulses([own.pulse for own in parted])
+        pulses = [own.pulse for own in parted]
+        encoded = self.encoder.encode_pulses(pulses)
         outputs = in_chunks(self._by_shape, encoded, size=32)
         found = traits.of_fits(traits.kinds(encoded.outputs), parted, self.encoder.classes)
         words = traits.words(self.classes, self.encoder.classes)
         (chances, familiarity), reasons = self.profiles.decide(outputs.logits, found, words)
-        return Decisions(chances, familiarity * outputs.familiarity), reasons
+        decisions = Decisions(chances, familiarity * outputs.familiarity)
+        return unless_cut_short(decisions, pulses), reasons
 
     def recognise(self, examples: Sequence[Pulse]) -> Decisions:
         if self.profiles.values:

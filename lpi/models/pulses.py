@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from lpi.models.waveforms import SHIPPED, Waveforms, pulse_records
+from lpi.models.waveforms import SHIPPED, Waveforms, pulse_records, unless_cut_short
 from lpi.records import Pulse, PulseRecord
 from trisl_jax.models import storage
+from trisl_jax.models.decisions import Decisions
 from trisl_jax.models.recogniser import Recogniser
 
 
@@ -22,6 +23,9 @@ class PulseRecogniser(Recogniser):
     """
 
     EXAMPLE = ("samples",)
+
+    def recognise(self, examples: Sequence[Pulse]) -> Decisions:
+        return unless_cut_short(super().recognise(examples), examples)
 
     def describe(
         self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any

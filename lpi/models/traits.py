@@ -20,23 +20,23 @@ _CLEAR_DB = 3.0
 
 
 def gauges(sample_rate_hz: float = 0.0) -> dict[str, Gauge]:
+    """In the order in which they serve as reasons. The bandwidth often follows from the others."""
     knee = _TUNING_ERROR * sample_rate_hz / 1e6 / _CARRIER_TOLERANCE
     return {
         "width": Gauge(_TOLERANCE, "µs"),
         "period": Gauge(_TOLERANCE, "µs", weight=0.5),
-        "bandwidth": Gauge(_TOLERANCE, "MHz"),
         "centre": Gauge(_CARRIER_TOLERANCE, "MHz", knee=knee),
         "number of chips": Gauge(_TOLERANCE),
         "number of phase changes": Gauge(_TOLERANCE),
         "code's highest sidelobe": Gauge(_TOLERANCE, "chips"),
         "number of hops": Gauge(_TOLERANCE),
         "chirp rate": Gauge(2 * _TOLERANCE, "MHz/µs", weight=0.5),
+        "bandwidth": Gauge(_TOLERANCE, "MHz"),
     }
 
 
 def words(classes: Sequence[str], waveforms: Sequence[str]) -> Words:
     units = {name: gauge.unit for name, gauge in gauges().items()}
-    units["bandwidth"] = units.pop("bandwidth")  # Last, as it often only follows from the others.
     return Words(classes, ["waveform"], (*waveforms, "none of the known ones"), units)
 
 

@@ -55,12 +55,18 @@ class Encoded(NamedTuple):
     """The framed samples, on which matched filters work."""
 
 
+def unless_cut_short(decisions: Decisions, pulses: Sequence[Pulse]) -> Decisions:
+    """With `unknown` for each pulse that a far stronger one may hide in part."""
+    is_whole = np.array([not pulse.is_cut_short for pulse in pulses])
+    return decisions._replace(familiarity=decisions.familiarity * is_whole)
+
+
 def pulse_records(
     model: Recogniser, decisions: Decisions, examined: Sequence[Examined | Parted]
 ) -> list[PulseRecord]:
     return [
         {
-            **decision(model.classes, chances, 0 if own.pulse.is_cut_short else familiarity),
+            **decision(model.classes, chances, familiarity),
             "calibrated": model.calibrated,
             **own.measurements(),
             "channel": own.pulse.channel,
@@ -188,7 +194,7 @@ class Waveforms(NetworkRecogniser):
     def recognise(self, examples: Sequence[Pulse]) -> Decisions:
         if self.checks:
             return self._settled(self.examine(examples, self.classes))
-        return super().recognise(examples)
+        return unless_cut_short(super().recognise(examples), examples)
 
     def describe(
         self, examples: Sequence[Pulse], classes: Sequence[str] | None = None, **options: Any

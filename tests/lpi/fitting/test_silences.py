@@ -147,6 +147,14 @@ def test_a_model_of_ones_own_classes_does_not_name_a_pulse_that_is_cut_short(own
     assert "stronger" in cut["note"]
 
 
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_a_score_counts_a_pulse_that_is_cut_short_as_predict_answers_it(own_model, is_cut_short):
+    pulse = lpi.Pulse(framed(tone(500), 9), 1.0, is_cut_short=is_cut_short)
+    for model, label in [(own_model, "beep"), (lpi.load().replace(checks=False), "CW")]:
+        (cell,) = lpi.score(model, [pulse._replace(label=label)]).cells
+        assert cell.decisions.known.tolist() == [not is_cut_short]
+
+
 @pytest.mark.parametrize("gap", [200, 600])
 def test_a_long_silence_in_an_array_is_no_hop(gap):
     x = framed(np.concatenate([tone(250), np.zeros(gap), tone(120)]), 0)
