@@ -1,9 +1,10 @@
 """A seeded sample of benchmarks/pdw_numbers.py, with shorter trains and other seeds."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from trisl_jax.pdw.fitting import segments
+from trisl_jax.pdw.fitting import answers, segments
 
 
 @pytest.mark.parametrize(("exact", "seeds", "most_wrong"), [(False, 100, 1), (True, 40, 0)])
@@ -42,3 +43,16 @@ def test_a_train_whose_head_changes_is_cut_before_it_is_described(emitters, pred
     found = [segment["start"] for segment in predict(table, timeline=True)["segments"]]
     assert found == pytest.approx(starts, abs=16)
     assert max(len(part.times) for part in described) < len(table)
+
+
+def test_a_long_steady_train_is_described_once_for_its_timeline(predict, monkeypatch):
+    rng = np.random.default_rng(0)
+    pri, rf = np.resize([100.0, 130.0, 170.0], 3000), rng.normal(9000, 0.1, 3000)
+    x = pd.DataFrame({"pri_us": pri, "rf_mhz": rf, "pw_us": 2.0})
+    whole, described, describe = predict(x), [], segments.describe
+    for module in (answers, segments):
+        monkeypatch.setattr(module, "describe", lambda p: described.append(p) or describe(p))
+    (segment,) = predict(x, timeline=True)["segments"]
+    assert len(described) == 1
+    assert segment["pri"]["levels"] == pytest.approx([100, 130, 170])
+    assert all(segment[name] == whole[name] for name in ("pri", "rf", "pw", "missing_ratio"))

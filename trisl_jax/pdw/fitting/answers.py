@@ -137,13 +137,34 @@ def answer(
         modes: Names for triples of (PRI, RF, PW) kinds.
         is_segment: Whether a timeline has already found that the train is one mode.
     """
-    pulses, present = pulses_of(train, proposal), ~np.isnan(train.pdw).all(axis=0)
-    description = Description({}, np.ones(len(train.pdw), bool), None)
-    refusals = dict.fromkeys(PARAMETERS, TOO_SHORT)
+    pulses = pulses_of(train, proposal)
     if len(train.pdw) >= MIN_PULSES:
-        description = describe(pulses)
-        refusals = _refusals(pulses, description, is_segment=is_segment)
+        return answer_described(train, pulses, describe(pulses), modes, is_segment=is_segment)
+    nothing = Description({}, np.ones(len(train.pdw), bool), None)
+    return _answer(train, pulses, nothing, modes, dict.fromkeys(PARAMETERS, TOO_SHORT))
 
+
+def answer_described(
+    train: PulseTrain,
+    pulses: Pulses,
+    description: Description,
+    modes: Mapping[str, Sequence[str]],
+    *,
+    is_segment: bool,
+) -> Answer:
+    """As `answer`, for a train whose pulses have been described already."""
+    refusals = _refusals(pulses, description, is_segment=is_segment)
+    return _answer(train, pulses, description, modes, refusals)
+
+
+def _answer(
+    train: PulseTrain,
+    pulses: Pulses,
+    description: Description,
+    modes: Mapping[str, Sequence[str]],
+    refusals: Mapping[str, str],
+) -> Answer:
+    present = ~np.isnan(train.pdw).all(axis=0)
     chances, known, notes = pulses.prior, np.zeros(len(PARAMETERS), bool), []
     record: dict[str, Any] = {"missing_ratio": None, "unexplained": None} | dict.fromkeys(
         PARAMETERS

@@ -33,6 +33,16 @@ _AMPLE = 1024
 """The pulses from which a segment's own description needs no second opinion."""
 
 
+Span = tuple[int, int]
+
+
+class Timeline(NamedTuple):
+    spans: list[Span]
+    """The rows of each stretch in which no kind and no value changes."""
+    described: dict[Span, Description]
+    """Those that the search has described just as they are, and that need no second opinion."""
+
+
 class _Segment(NamedTuple):
     start: int
     stop: int
@@ -148,10 +158,15 @@ def _edges(pulses: Pulses, pairs: list[tuple[_Segment, _Segment]]) -> Int[np.nda
     return starts + np.array(share_work(_edge, parts, own - starts, *sides), int)
 
 
-def mode_edges(pulses: Pulses) -> list[int]:
-    """The rows at which a kind or a value changes, after 0 and before the number of pulses."""
+def _is_settled(segment: _Segment) -> bool:
+    """Whether it is long and sound, and its description is of all of it and not of a part."""
+    rows = segment.stop - segment.start
+    return _AMPLE <= rows == len(segment.description.is_own) and _is_sound(segment)
+
+
+def find_timeline(pulses: Pulses) -> Timeline:
     if len(pulses.times) < 2 * MIN_PULSES:
-        return [0, len(pulses.times)]
+        return Timeline([(0, len(pulses.times))], {})
 
     def join(a: _Segment, b: _Segment) -> _Segment | None:
         if not (names := differences(a.description, b.description)):
@@ -170,4 +185,6 @@ def mode_edges(pulses: Pulses) -> list[int]:
     for edge in _edges(pulses, pairs).tolist():
         if edges[-1] + MIN_PULSES <= edge <= len(pulses.times) - MIN_PULSES:
             edges.append(edge)
-    return [*edges, len(pulses.times)]
+    spans = list(itertools.pairwise([*edges, len(pulses.times)]))
+    settled = {(own.start, own.stop): own.description for own in kept if _is_settled(own)}
+    return Timeline(spans, {span: settled[span] for span in spans if span in settled})

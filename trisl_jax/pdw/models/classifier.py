@@ -22,6 +22,8 @@ from trisl_jax.pdw import views
 from trisl_jax.pdw.features.recurrences import WINDOW
 from trisl_jax.pdw.features.windows import Pdw, as_input, has_parameters, padded
 from trisl_jax.pdw.fitting.answers import TOO_SHORT
+from trisl_jax.pdw.fitting.pulses import pulses_of
+from trisl_jax.pdw.fitting.segments import find_timeline
 from trisl_jax.pdw.models import profiling, timeline, traits
 from trisl_jax.pdw.models.corpus import STATE_UNITS, Corpus, gather
 from trisl_jax.pdw.models.modulations import Modulations
@@ -181,11 +183,11 @@ class TrainClassifier(TrainRecogniser):
         return records
 
     def timeline(self, train: PulseTrain, modes: ModeTable) -> list[Any]:
-        (proposal,) = Modulations.shipped().propose([train])
-        spans = timeline.segments(train, proposal, functools.partial(timeline.class_edges, self))
-        parts = [train.part(span["start"], span["stop"]) for span in spans]
-        answers = self.records(parts, modes, is_segment=True)
-        return [span | answer for span, answer in zip(spans, answers, strict=True)]
+        pulses = pulses_of(train, *Modulations.shipped().propose([train]))
+        spans = timeline.by_class(self, train, find_timeline(pulses).spans)
+        answers = self.records([train.part(*span) for span in spans], modes, is_segment=True)
+        places = timeline.placed(train, pulses, spans)
+        return [place | answer for place, answer in zip(places, answers, strict=True)]
 
     def verify(self) -> None:
         super().verify()

@@ -19,8 +19,9 @@ from trisl_jax.models.network import Task
 from trisl_jax.models.recogniser import Outputs, compiled
 from trisl_jax.models.storage import Stored
 from trisl_jax.pdw.features.windows import as_input
-from trisl_jax.pdw.fitting.answers import Answer, answer
-from trisl_jax.pdw.fitting.pulses import Proposal
+from trisl_jax.pdw.fitting.answers import Answer, answer, answer_described
+from trisl_jax.pdw.fitting.pulses import Proposal, pulses_of
+from trisl_jax.pdw.fitting.segments import find_timeline
 from trisl_jax.pdw.models import timeline
 from trisl_jax.pdw.models.pulse_net import PulseNet
 from trisl_jax.pdw.models.trains import (
@@ -107,11 +108,18 @@ class Modulations(TrainRecogniser):
         return [own.record for own in self.answers(trains, modes=modes)]
 
     def timeline(self, train: PulseTrain, modes: ModeTable) -> list[Any]:
-        spans = timeline.segments(train, self.propose([train])[0])
-        parts = [train.part(span["start"], span["stop"]) for span in spans]
-        answers = self.answers(parts, modes=modes, is_segment=True)
+        pulses = pulses_of(train, *self.propose([train]))
+        spans, described = find_timeline(pulses)
+        others = [span for span in spans if span not in described]
+        parts = [train.part(*span) for span in others]
+        answers = dict(zip(others, self.answers(parts, modes=modes, is_segment=True), strict=True))
+        for span, description in described.items():
+            answers[span] = answer_described(
+                train.part(*span), pulses.part(*span), description, modes, is_segment=True
+            )
         return [
-            span | _as_decision(own.record, modes) for span, own in zip(spans, answers, strict=True)
+            place | _as_decision(answers[span].record, modes)
+            for span, place in zip(spans, timeline.placed(train, pulses, spans), strict=True)
         ]
 
     def tested(self, config: dict[str, Any]) -> dict[str, Any]:

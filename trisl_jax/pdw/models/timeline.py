@@ -1,7 +1,7 @@
 """Splitting a long train into segments of one mode each: section 3.1 of the TriSCL paper."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from jaxtyping import Int
 
 from trisl_jax.pdw.features.windows import as_input
 from trisl_jax.pdw.fitting.paths import held_path
-from trisl_jax.pdw.fitting.pulses import Proposal, pulses_of
-from trisl_jax.pdw.fitting.segments import mode_edges
+from trisl_jax.pdw.fitting.pulses import Pulses
+from trisl_jax.pdw.fitting.segments import Span
 from trisl_jax.pdw.models.trains import TrainRecogniser
 from trisl_jax.pdw.records import PulseTrain
 
@@ -46,22 +46,22 @@ def class_edges(model: TrainRecogniser, train: PulseTrain) -> list[int]:
     return [edges[change] for change in changes if GLANCE < edges[change] < len(x) - GLANCE]
 
 
-def segments(
-    train: PulseTrain,
-    proposal: Proposal,
-    edges_within: Callable[[PulseTrain], list[int]] = lambda part: [],
-) -> list[dict[str, Any]]:
-    """Each stretch in which the kinds, the values and any classifier's answer stay the same.
+def by_class(model: TrainRecogniser, train: PulseTrain, spans: Iterable[Span]) -> list[Span]:
+    """The spans, cut again wherever a classifier's answer changes."""
+    edges = [
+        start + edge
+        for start, stop in spans
+        for edge in [0, *class_edges(model, train.part(start, stop))]
+    ]
+    return list(itertools.pairwise([*edges, len(train.pdw)]))
 
-    Returns:
-        `start` and `stop` in pulses, and `start_time` and `stop_time` in the PRI's unit. A segment
-        stops where the next starts, and the last at the time of its last pulse.
+
+def placed(train: PulseTrain, pulses: Pulses, spans: Iterable[Span]) -> list[dict[str, Any]]:
+    """For each span, `start` and `stop` in pulses, and `start_time` and `stop_time`.
+
+    Times are in the PRI's unit. A segment stops where the next starts, and the last at the time
+    of its last pulse.
     """
-    pulses = pulses_of(train, proposal)
-    edges = mode_edges(pulses)
-    for start, stop in itertools.pairwise(edges.copy()):
-        edges += [start + edge for edge in edges_within(train.part(start, stop))]
-
     typical = np.median(np.diff(pulses.times)) if len(pulses.times) > 1 else 1
     digits = _TIME_DIGITS - int(np.floor(np.log10(typical)))
 
@@ -71,5 +71,5 @@ def segments(
 
     return [
         {"start": start, "stop": stop, "start_time": time(start), "stop_time": time(stop)}
-        for start, stop in itertools.pairwise(sorted(edges))
+        for start, stop in spans
     ]
