@@ -26,6 +26,8 @@ _LOUD_STRETCH = 3.0
 _USUAL_PEAK = 2.8
 """Of noise, over 128 frames that are each the mean of three."""
 _LEAST_NOISE = 1e-9
+_TILE = 2**16
+"""So many cells of a spectrogram are worked out at once, as they stay in the cache."""
 
 
 class Floor(NamedTuple):
@@ -70,7 +72,11 @@ def spectrogram(x: Samples, frame: int = FRAME) -> Float[np.ndarray, "... frames
     """Power in half-overlapping Hann frames. White noise gives its variance in every bin."""
     window = np.sin(np.pi * np.arange(frame, dtype=np.float32) / frame) ** 2
     frames = np.lib.stride_tricks.sliding_window_view(x, frame, axis=-1)[..., :: frame // 2, :]
-    return np.abs(scipy.fft.fft(frames * (window / np.linalg.norm(window)), overwrite_x=True)) ** 2
+    window = (window / np.linalg.norm(window)).astype(x.dtype)
+    power, rows = np.empty(frames.shape, x.real.dtype), max(_TILE // frames[0].size, 1)
+    for tile in (slice(first, first + rows) for first in range(0, len(frames), rows)):
+        np.square(np.abs(scipy.fft.fft(frames[tile] * window, overwrite_x=True)), out=power[tile])
+    return power
 
 
 def _between_pulses(power: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " bins"]:
@@ -116,14 +122,16 @@ def measure_floor(x: Samples) -> Floor:
     colour = np.maximum(colour, _SKIRT * scipy.ndimage.maximum_filter1d(colour, 5, mode="wrap"))
     relative = power / np.maximum(np.maximum(smooth, steady), stopband)
     relative = relative if passband.all() else relative.compress(passband, axis=1)
-    level = _level(relative)
+    energy = np.einsum("fb->f", relative) / relative.shape[1]
+    relative.sort()
+    level = _level(_mean_from_quantile(relative.T, 0.5))
     # A narrow band fades too slowly to average out over frames, so it needs more headroom.
     headroom = 2 * np.maximum(steady - 1.5 * smooth, 0)
     power /= colour + headroom
     power /= level[:, None]
     return Floor(
         whitened=power,
-        excess=_excess(relative.mean(axis=1) / level, bins=passband.sum()),
+        excess=_excess(energy / level, bins=passband.sum()),
         smooth=smooth,
         colour=colour + headroom,
         level=level,
@@ -146,9 +154,8 @@ def _mean_from_quantile(rising: np.ndarray, share: float) -> np.ndarray:
     return rising[rank] / float(expected)
 
 
-def _level(relative: Float[np.ndarray, "frames bins"]) -> Float[np.ndarray, " frames"]:
-    """A radar fills few bins at a time, so the rest show the noise even while it is on."""
-    each_frame = _mean_from_quantile(sorted_columns(relative.T), 0.5)
+def _level(each_frame: Float[np.ndarray, " frames"]) -> Float[np.ndarray, " frames"]:
+    """From each frame's median: a radar fills few bins at a time, so the rest show the noise."""
     if len(each_frame) < _LEVEL_FRAMES:
         return np.full_like(each_frame, np.median(each_frame))
     level = scipy.ndimage.median_filter(each_frame, _LEVEL_FRAMES, mode="mirror")
