@@ -65,6 +65,8 @@ class Pulse(NamedTuple):
     """Whether it is one of a batch, for each row of which there is one record."""
     is_cut_short: bool = False
     """Whether it may go on under a stronger pulse, so that it cannot be named or measured."""
+    is_overborne: bool = False
+    """Whether a far stronger pulse is on beside it, whose sidelobes may pass for a part of it."""
 
     def excerpt(self) -> "Pulse":
         """A copy, which keeps no file's worth of samples alive."""

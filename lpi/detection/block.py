@@ -188,10 +188,8 @@ def _margin(box: Box, floor: Floor) -> float:
 def _is_seen_again(one: Box, other: Box) -> bool:
     """Whether the two cover much the same, or one is only some hops of the other, of its power."""
     part, whole = sorted((one, other), key=lambda box: box.duration)
-    is_hop = (
-        whole.clearance(part) < 0.5 * (part.low - part.high) and part.power < _ALIKE * whole.power
-    )
-    if is_hop and whole.power < _ALIKE * part.power:
+    weaker, stronger = sorted((one.power, other.power))
+    if whole.clearance(part) < 0 and stronger < _ALIKE * weaker:
         return whole.overlap(part) > 0.25 * part.duration
     return whole.overlap(part) > 0.7 * whole.duration and whole.clearance(part) < 0
 

@@ -13,12 +13,15 @@ from lpi.detection.extent import Samples
 from lpi.detection.leftovers import Long
 from lpi.recordings import Recording
 from lpi.records import MAX_SAMPLES, MIN_SAMPLES, Pulse, Sweep, Whole
+from trisl_jax._host.quantiles import quantile
 
 MARGIN = 0.1
 _LEAST_MARGIN = 28
 _BAND_MARGINS = 4
 """Where nothing else is on, so many times its own band is kept on either side of a pulse."""
 _LEAST_BAND_MARGIN = 0.05
+_DIP_SAMPLES, _DIP = 6, 0.3
+"""The length of a dip, and the share of the usual power that it stays under."""
 _EXCERPT = 2**20
 _EXCERPT_PERIODS = 4.5
 _STEADY_EXCERPT = 2**15
@@ -66,7 +69,7 @@ def _with_margins(box: Box, others: Sequence[Box], samples: int) -> Span:
     margin = max(round(MARGIN * box.duration), _LEAST_MARGIN)
     start, stop = max(box.start - margin, 0), min(box.stop + margin, samples)
     for other in others:
-        if -margin < box.overlap(other) <= 0 and box.clearance(other) < 0:
+        if box.overlap(other) > -margin and neighbours.is_in_line(box, other):
             start, stop = (
                 (max(start, other.stop), stop)
                 if other.start < box.start
@@ -77,6 +80,16 @@ def _with_margins(box: Box, others: Sequence[Box], samples: int) -> Span:
     return start, max(stop, start + MIN_SAMPLES)
 
 
+def _dips(x: Samples) -> bool:
+    """Whether a steady envelope drops out for a moment. At a lower rate, that would be smeared."""
+    rim = len(x) // 10
+    power = np.abs(x[rim : len(x) - rim]) ** 2
+    if len(power) < MIN_SAMPLES:
+        return False
+    low, usual = quantile(power, [0.1, 0.5])
+    return scipy.ndimage.uniform_filter1d(power, _DIP_SAMPLES).min() < _DIP * usual < low
+
+
 def _cut_pulse(searched: Searched, box: Box, crowd: Crowd) -> Pulse:
     x = searched.found.x
     near = [other for other in crowd.near(box, box.duration + _LEAST_MARGIN) if other is not box]
@@ -84,12 +97,13 @@ def _cut_pulse(searched: Searched, box: Box, crowd: Crowd) -> Pulse:
     margin = _BAND_MARGINS * (box.high - box.low) + _LEAST_BAND_MARGIN
     band = boxes.room(box._replace(start=start, stop=stop), near, margin=margin)
     is_alone = not any(other.start < stop and other.stop > start for other in near)
-    if is_alone and boxes.decimation(band, stop - start) == 1:
+    if is_alone and (boxes.decimation(band, stop - start) == 1 or _dips(x[box.start : box.stop])):
         band = WHOLE_BAND
     pulse = _cut(searched, x[start:stop] * searched.scale, searched.first + start, band)
-    if band != WHOLE_BAND and neighbours.overbearing(box, crowd):
+    is_overborne = bool(neighbours.overbearing(box, crowd))
+    if is_overborne and band != WHOLE_BAND:
         pulse = pulse._replace(iq=neighbours.without_clicks(pulse.iq))
-    return pulse._replace(is_cut_short=box.is_cut_short)
+    return pulse._replace(is_cut_short=box.is_cut_short, is_overborne=is_overborne)
 
 
 def cut_pulses(searched: Searched, due: Sequence[Box]) -> list[Pulse]:

@@ -18,6 +18,7 @@ _OVERBEARING = 10.0
 """From this ratio of powers, a neighbour's sidelobes matter."""
 _DAZZLING = 100.0
 """From this one, so much may be hidden that an edge which meets the neighbour's is not believed."""
+_TOUCHING = 0.01
 _MEETING = 8
 _BEYOND = 384
 _GOES_ON = 0.5
@@ -28,11 +29,16 @@ def with_reach(box: Box) -> Box:
     return box._replace(start=box.start - REACH, stop=box.stop + REACH)
 
 
+def is_in_line(box: Box, other: Box) -> bool:
+    """Whether the other comes before or after the box, in a band that no filter could keep out."""
+    return box.overlap(other) <= 0 and box.clearance(other) < _TOUCHING
+
+
 def searched_span(box: Box, others: Sequence[Box]) -> Span:
     """The box and its reach, but no more than half way to the next pulse in its band."""
     start, stop = with_reach(box)[:2]
     for other in others:
-        if box.overlap(other) <= 0 and box.clearance(other) < 0:
+        if is_in_line(box, other):
             if other.start < box.start:
                 start = max(start, (other.stop + box.start) // 2)
             else:

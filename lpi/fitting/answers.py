@@ -7,7 +7,7 @@ import numpy as np
 
 from lpi.fitting.choice import Choice, choose
 from lpi.fitting.fits import Fit, fit_classes
-from lpi.fitting.measurements import measure
+from lpi.fitting.measurements import TRUSTED_MISFIT, measure
 from lpi.fitting.preparation import Prepared, prepare, searched
 from lpi.fitting.real_samples import is_misread
 from lpi.records import Measurements, Pulse
@@ -37,6 +37,12 @@ class Examined(NamedTuple):
         )
 
 
+def _is_spoilt(pulse: Pulse, fit: Fit | None) -> bool:
+    """Beside a far stronger pulse, a poor fit is no sign of echoes, but of wrong edges."""
+    is_poor = fit is None or fit.residual.misfit >= TRUSTED_MISFIT
+    return pulse.is_cut_short or (pulse.is_overborne and is_poor)
+
+
 def examine(
     pulse: Pulse, proposals: Mapping[str, float], *, is_radar: bool, among: Collection[str]
 ) -> Examined:
@@ -51,6 +57,8 @@ def examine(
     record = searched(prepared.x) if prepared.x.any() else None
     fits = fit_classes(prepared.x, record, wanted, doubt=doubt) if record else []
     choice = choose(own, fits, doubt=doubt, is_radar=is_radar, samples=len(prepared.x))
-    if choice.known and (pulse.is_cut_short or is_misread(pulse.iq, prepared.cut, choice.fit)):
+    if choice.known and (
+        _is_spoilt(pulse, choice.fit) or is_misread(pulse.iq, prepared.cut, choice.fit)
+    ):
         choice = choice.as_unknown()
     return Examined(pulse, prepared, record.on if record else slice(0, 0), fits, choice, doubt)

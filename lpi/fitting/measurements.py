@@ -23,7 +23,7 @@ _SURE_ENERGY = 160.0
 """Over the noise. With less, the edges and all that follows from them are percents off."""
 _CRISP_SNR = 1.0
 """Or this much in each sample shows them."""
-_TRUSTED_MISFIT = 0.1
+TRUSTED_MISFIT = 0.1
 """A fit that misses more of the signal than this gives no number but `fit`."""
 _CONTINUOUS = 0.9
 """Above this mean cosine, the jumps of phase between hops are noise, which would widen the band."""
@@ -199,7 +199,7 @@ def _in_units(numbers: Numbers, rate_hz: float, zero_hz: float) -> Numbers:
 def measure(pulse: Pulse, prepared: Prepared, choice: Choice) -> Measurements:
     """The numbers of the fitted waveform; or, with no good fit, those that the energy shows."""
     fit = choice.fit if choice.fit and choice.fit.evidence > _LEAST_EVIDENCE else None
-    if fit and choice.known and fit.residual.misfit < _TRUSTED_MISFIT:
+    if fit and choice.known and fit.residual.misfit < TRUSTED_MISFIT:
         on, numbers, snr = _fitted(prepared, fit)
     else:
         on, numbers, snr = _unfitted(prepared)
