@@ -22,6 +22,9 @@ _OVERSAMPLING = 3
 CARRYING_HOPS = range(2, 11)
 """The numbers of hops that are tried when each carries a sweep or a code."""
 _ROUGH_SAMPLES = 40_000
+_SELDOM = 0.2
+_REVERSED = 0.4
+"""In cycles."""
 _CLOCK_COST = 10.0
 _CLEAR_LEAD = 0.1
 """In nats a sample."""
@@ -171,6 +174,23 @@ def phase_breaks(shape: Shape) -> Float[np.ndarray, " changes"]:
     """The cycles by which the phase jumps from each hop to the next."""
     ticks = shape.origin + shape.period / shape.hops * np.arange(1, len(shape.tones))
     return spectra.wrapped(np.diff(shape.jumps) + np.diff(shape.tones) * ticks)
+
+
+def tone_beside_code(shape: Shape) -> Shape | None:
+    """The longest unbroken tone of many hops that more often reverse the phase than change it.
+
+    Such hops only follow two pulses: a tone, and the chips of a code on another carrier.
+    """
+    if len(shape.tones) <= CARRYING_HOPS[-1]:
+        return None
+    changes = np.diff(shape.tones) != 0
+    reversals = ~changes & (np.abs(phase_breaks(shape)) > _REVERSED)
+    if changes.mean() > _SELDOM or reversals.sum() <= changes.sum():
+        return None
+    edges = np.flatnonzero(np.r_[True, changes | reversals, True])
+    first, last = edges[np.diff(edges).argmax() :][:2]
+    start, stop = shape.origin + shape.period / shape.hops * np.array([first, last])
+    return Shape(start, stop, start, stop - start, shape.carrier + shape.tones[first])
 
 
 def cost_of(x: Samples, shape: Shape, tones: int, choices: float) -> float:

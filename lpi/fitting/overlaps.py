@@ -9,6 +9,7 @@ from lpi.detection.extent import Samples
 from lpi.fitting import spectra
 from lpi.fitting.answers import Examined
 from lpi.fitting.fits import STRANGE, Fit, best_of, held_against
+from lpi.fitting.hops import tone_beside_code
 from lpi.fitting.shapes import Shape, render
 from lpi.records import Pulse
 
@@ -109,8 +110,8 @@ def _seeds(first: Examined) -> list[Fit]:
     return seeds[:_SEEDS] + [fit for fit in lines[:1] if all(fit is not f for f in seeds[:_SEEDS])]
 
 
-def _in_record(own: Examined, fit: Fit, start: float) -> Shape:
-    return own.prepared.in_cut(fit.guess.shape).stretched(1, start)
+def _in_record(own: Examined, fit: Fit) -> Shape:
+    return own.prepared.in_cut(fit.guess.shape).stretched(1, own.prepared.cut.start)
 
 
 def _parts(x: Samples, templates: list[Samples]) -> list[Samples]:
@@ -137,11 +138,7 @@ class _Pair(NamedTuple):
 def _are_echoes(x: Samples, pair: _Pair) -> bool:
     """Whether either of the two, with echoes of its own, explains nearly as much as both do."""
     alone = (
-        held_against(
-            x,
-            slice(0, len(x)),
-            fit.guess._replace(shape=_in_record(own, fit, own.prepared.cut.start)),
-        )
+        held_against(x, slice(0, len(x)), fit.guess._replace(shape=_in_record(own, fit)))
         for own, fit in zip(pair.pulses, pair.fits, strict=True)
     )
     lead = min(pair.gain(fit.residual.energy, fit.cost, len(x)) for fit in alone)
@@ -169,7 +166,7 @@ def _pair(
         fit = own.choice.fit or best_of(own.fits)
         if fit.evidence + _vouched(own) < _LEAST_EVIDENCE or fit.guess.cost > 2 * _DEAREST:
             break
-        templates = [templates[-1], render(_in_record(own, fit, own.prepared.cut.start), len(x))]
+        templates = [templates[-1], render(_in_record(own, fit), len(x))]
         found, fits = [*found[-1:], own], [*fits, fit]
         if len(found) == 2 and all(map(_is_explained, found)):
             pair = _Pair(found, fits[-2:], spectra.energy(x - sum(_parts(x, templates))))
@@ -221,7 +218,10 @@ def _is_final(pair: _Pair) -> bool:
 
 def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> list[Examined]:
     """The two pulses of a record, the stronger first, if two explain it far better than one."""
-    if not first.fits or first.pulse.whole or first.doubt > STRANGE or not (seeds := _seeds(first)):
+    if not first.fits or first.pulse.whole or first.doubt > STRANGE:
+        return [first]
+    tone = first.choice.fit and tone_beside_code(first.choice.fit.guess.shape)
+    if not (seeds := [*filter(None, [tone]), *(fit.guess.shape for fit in _seeds(first))]):
         return [first]
     whole, best = first.as_complex(), best_of(first.fits)
     samples, beyond = len(whole.iq), spectra.energy(whole.iq) - spectra.energy(first.prepared.x)
@@ -235,7 +235,7 @@ def separated(first: Examined, examine: Callable[[Pulse], Examined | None]) -> l
 
     pairs = []
     for seed in seeds:
-        pair = _pair(whole, render(_in_record(first, seed, 0), samples), examine)
+        pair = _pair(whole, render(first.prepared.in_cut(seed), samples), examine)
         if pair and not _has_click(pair.pulses) and is_better(pair):
             pairs.append(pair)
             if _is_final(pair):

@@ -18,6 +18,8 @@ _NOISE_BAND = 0.22
 _DEVIATIONS = 3.0
 _FEWEST_QUIET = 24
 _WANDER_KNOTS = 24
+_RINGING = 0.06
+"""The share of a record, on either side of an edge, in which a filter may ring."""
 
 
 class Residual(NamedTuple):
@@ -116,12 +118,14 @@ def assess(x: Samples, model: Samples, on: slice) -> Residual:
 def noise_power(x: Samples, model: Samples, on: slice) -> float:
     """The power of the noise that is there, whatever its band.
 
-    A slow wander of the gain is no noise. Nor is the misplaced edge of a chip.
+    A slow wander of the gain is no noise. Nor is the misplaced edge of a chip, or the ringing
+    of a filter at the pulse's own edges.
     """
     count = int(np.clip((on.stop - on.start) // 32, 2, _WANDER_KNOTS))
     rest = x - model * envelope(x, model, np.linspace(on.start, on.stop, count))
     levels = spectra.power(rest)
-    usual = np.quantile(levels, 0.6) / -np.log(0.4)
+    from_edges = np.abs(np.arange(len(x)) - np.array([[on.start], [on.stop]])).min(axis=0)
+    usual = np.quantile(levels[from_edges >= _RINGING * len(x)], 0.6) / -np.log(0.4)
     weights = spectra.power(scipy.fft.fft(model))
     loud = _loud_bins(spectra.power(scipy.fft.fft(rest)) / len(x), weights)
     mean = max(levels.mean() - loud / len(x), 0.02 * levels.mean())

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import recordings
 import scipy
 import signals
 
@@ -97,6 +98,39 @@ def test_a_pulse_that_goes_on_under_a_far_stronger_ones_sidelobes_gets_no_wrong_
     named = [own for own in found if own[0] != "unknown"]
     assert named == [near("BPSK", 5000, 260, 2)]
     assert len(found) > 1
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(104, id="a gap that a lower rate would smear"),
+        pytest.param(16, id="neighbours whose bands just touch"),
+        pytest.param(46, id="hops that were found as two chains"),
+    ],
+)
+def test_pulses_in_company_are_each_reported_once(seed):
+    x, truths = recordings.close_pulses(np.random.default_rng([77, 0, seed]))
+    assert answers(x) == [near(*truth[:3], 5) for truth in truths]
+
+
+def test_a_strong_pulses_sidelobes_do_not_lengthen_a_weak_one():
+    x, truths = recordings.beside_a_strong_pulse(np.random.default_rng([77, 1, 212]))
+    expected = [near(*truth[:3], 5) for truth in truths]
+    named = [own for own in answers(x) if own[0] != "unknown"]
+    assert named in (expected[:1], expected)
+
+
+@pytest.mark.parametrize("overlap", [0, 10, 40])
+def test_a_tone_and_a_code_beside_it_are_no_2fsk(overlap):
+    parts = {5000: 1.4 * tone(250, -0.02), 5250 - overlap: barker(325) * tone(325, -0.34)}
+    expected = [near("CW", 5000, 250, 3), near("BPSK", 5250 - overlap, 325, 3)]
+    assert answers(recording(parts, 12)) == expected
+
+
+def test_the_ringing_of_a_cut_is_no_noise():
+    x = recording({5000: 10 ** (-30 / 20) * chirp(1500), 5500: tone(400, -0.2)}, 40)
+    records = lpi.predict(lpi.find_pulses(x, sample_rate_hz=1.0))
+    assert max(record["snr_db"] or 0 for record in records) == pytest.approx(40, abs=1)
 
 
 def framed(pulse, seed):
