@@ -27,6 +27,7 @@ from trisl_jax.pdw.fitting.series import (
     STRUCTURE,
     UPWARDS,
     Fit,
+    Flags,
     Order,
     Rows,
     Series,
@@ -50,6 +51,8 @@ _IN_STEP = 0.65
 SHORTEST_SLIDE = 4
 _LONGEST_RISING_STAGGER = 8
 _SHORTEST_SINUSOID = 6
+_CLOSEST = 0.3
+"""In the receiver's finest errors, the least distance between two levels of a stagger."""
 
 
 class Cycle(NamedTuple):
@@ -262,6 +265,13 @@ def _hidden_rounding(cycle: Cycle, receiver: Receiver) -> float:
     return np.ptp(steps) / 3 * (is_exact and has_two_sizes and np.ptp(steps) < 0.36 * steps.mean())
 
 
+def _in_levels(cycle: Cycle, is_apart: Flags) -> tuple[Rows, Values]:
+    """Each place's level, and the levels, given which of the rising values differ from the next."""
+    level = np.empty(len(cycle.values), int)
+    level[np.argsort(cycle.values)] = numbered(is_apart)
+    return level, np.bincount(level, cycle.counts * cycle.values) / np.bincount(level, cycle.counts)
+
+
 def name_cycle(cycle: Cycle, receiver: Receiver) -> tuple[str, dict[str, Any], int] | None:
     """The cycle's kind, its numbers, and how many of those are free; None if it is no pattern."""
     values, counts, noise = cycle
@@ -290,9 +300,7 @@ def name_cycle(cycle: Cycle, receiver: Receiver) -> tuple[str, dict[str, Any], i
 
     order = np.argsort(values)
     least = np.maximum(INLIER * np.hypot(error[order][1:], error[order][:-1]), 3 * receiver.finest)
-    level = np.empty(period, int)
-    level[order] = numbered(np.diff(values[order]) > least)
-    numbers["levels"] = np.bincount(level, counts * values) / np.bincount(level, counts)
+    level, numbers["levels"] = _in_levels(cycle, np.diff(values[order]) > least)
     if not 2 <= len(numbers["levels"]) <= MAX_LEVELS:
         return None
     switches = np.flatnonzero(level != np.roll(level, 1))
@@ -300,5 +308,10 @@ def name_cycle(cycle: Cycle, receiver: Receiver) -> tuple[str, dict[str, Any], i
     if dwells.min() >= SHORTEST_DWELL:
         del numbers["period"]
         return "dwell_switch", numbers | {"dwell": round(np.median(dwells))}, len(dwells) + 1
-    repeats = (n for n in range(2, period + 1) if np.array_equal(level, np.roll(level, n)))
-    return "stagger", numbers | {"period": next(repeats)}, period
+    repeats = next(n for n in range(2, period + 1) if np.array_equal(level, np.roll(level, n)))
+    if repeats == period:  # Each place is measured again and again, which resolves closer levels.
+        scatter = np.sqrt(measured / counts)[order]
+        closest = max(_CLOSEST * receiver.finest, receiver.step / 2)
+        clear = np.maximum(2 * INLIER * np.hypot(scatter[1:], scatter[:-1]), closest)
+        _, numbers["levels"] = _in_levels(cycle, np.diff(values[order]) > np.minimum(least, clear))
+    return "stagger", numbers | {"period": repeats}, period

@@ -10,6 +10,7 @@ from trisl_jax.pdw.fitting import strays
 from trisl_jax.pdw.fitting.chance import DeadTime, Gamma, Lognormal
 from trisl_jax.pdw.fitting.choice import Parameter, checked, choose
 from trisl_jax.pdw.fitting.close_levels import with_close_levels
+from trisl_jax.pdw.fitting.levels import clusters
 from trisl_jax.pdw.fitting.links import Clock, Links
 from trisl_jax.pdw.fitting.long_cycles import with_long_cycle
 from trisl_jax.pdw.fitting.noise import INLIER
@@ -21,6 +22,7 @@ from trisl_jax.pdw.fitting.series import (
     AT_ONCE,
     CLUTTER,
     NO_CLOCK,
+    STRUCTURE,
     Fit,
     Flags,
     Rows,
@@ -35,6 +37,8 @@ from trisl_jax.pdw.simulation.patterns import KINDS
 _FEWEST = 16
 """The emitter's own pulses, or the readings of one parameter, that a fit needs."""
 _FEWEST_FOR_ORDER = 96
+_MOST_VALLEYS = 24
+"""Values that fall into more groups are no jitter, but more levels than can be fitted."""
 _ROUNDS = 4
 _SETTLED = 0.01
 """If fewer than this share of the pulses change sides, the clock is not fitted again."""
@@ -102,6 +106,8 @@ def _with_hidden_order(fit: Fit, series: Series, rows: Rows, receiver: Receiver)
     if fit.objection or len(rows) < _FEWEST_FOR_ORDER:
         return fit
     if fit.kind == "jitter":
+        if not clusters(series.x, receiver, _MOST_VALLEYS):
+            return fit._replace(objection=STRUCTURE)
         fit = with_close_levels(fit, series.x, receiver)
     has_no_cycle = fit.kind == "hopping" or (fit.kind == "stagger" and not fit.numbers["period"])
     return with_long_cycle(fit, series, rows) if has_no_cycle else fit

@@ -57,6 +57,8 @@ _OTHER_LENGTH = 1.18
 """The least ratio of two dwells that are not the same."""
 _LONG_DWELL = 96
 """From this many pulses, a dwell that keeps to no rule is as well called a mode."""
+_UNEVEN = 1.3
+"""Long runs have no one dwell if the longest is so many times the usual one."""
 _LEVELS_AT_ONCE = 4
 """Scoring takes several working copies of a table of data by levels, so this bounds memory."""
 
@@ -252,10 +254,12 @@ def describe_dwells(
     is_long = sizes.max() >= _LONG_DWELL
     is_regular = (returns and (repeats or not is_long)) or (is_even and not is_long)
     is_odd = is_long and not repeats and sizes.max() > 8 * np.median(sizes)
+    is_watched = np.ptp(series.burst) < len(starts) / 8  # Gaps hide switches, and so the rule.
+    is_uneven = len(inner) > 0 and lengths.max() > _UNEVEN * np.median(inner) and not repeats
+    is_odd |= is_watched and is_uneven and np.median(sizes) >= _LONG_DWELL
     has_equal_ends = np.ptp(lengths) <= slack + 0.03 * lengths.min()
     is_first_cycle = not returns and is_even and (len(inner) > 1 or has_equal_ends)
     could_be_modes = (is_long or len(starts) >= 1.6 * len(dwells.levels)) and not is_first_cycle
-    is_watched = np.ptp(series.burst) < len(starts) / 8  # Gaps hide switches, and so the rule.
     change = _new_rule(order, lengths) if is_watched else None
     changes = is_odd or (could_be_modes and _has_parts(order, sizes)) or change is not None
     if (changes or not is_regular) and np.ptp(dwells.levels) < receiver.drift:

@@ -18,7 +18,7 @@ from trisl_jax.pdw.fitting.levels import Levels
 from trisl_jax.pdw.fitting.links import GAP, Links, Loss, log_background
 from trisl_jax.pdw.fitting.noise import INLIER, NUMBER_COST, Noise, Values, median
 from trisl_jax.pdw.fitting.receiver import Receiver
-from trisl_jax.pdw.fitting.renewal import Renewal, fit_hopping, fit_jitter
+from trisl_jax.pdw.fitting.renewal import Renewal, fit_hopping, fit_jitter, may_lack_levels
 from trisl_jax.pdw.fitting.series import (
     AT_ONCE,
     DEPENDENT,
@@ -162,6 +162,7 @@ def hopping_timing(
     if not (is_sharp and levels.are_resolved()):
         return None
     kind, objection = order_of_levels(singles, levels)
+    objection = STRUCTURE if may_lack_levels(levels) else objection
     numbers: dict[str, Any] = {"levels": levels.values} | (
         {"period": None} if kind == "stagger" else {}
     )

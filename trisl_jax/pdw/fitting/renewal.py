@@ -41,8 +41,11 @@ _FEW_INTERVALS = 250
 _SAMPLE = 1024
 """So many intervals show each of the most levels that there may be some 30 times."""
 _ROUNDS = 5
+_NEARLY_TWICE = 1.8
 _MOST_LEVELS = 32
 """The sums of more levels than this fill every gap between them."""
+_MOST_SOUGHT = _MOST_LEVELS + 4
+"""The search goes a little further, to show when there are too many."""
 _LONGEST = 200
 """In typical intervals. No loss makes longer ones common, and the tables grow with them."""
 
@@ -240,7 +243,7 @@ def _settled(levels: Levels | None, own: Values, receiver: Receiver) -> Levels |
             return None
         levels = _even(levels)
         clock = _hopping_clock(levels, own)
-        while attempt % 2 == 0 and len(levels.values) < _MOST_LEVELS:
+        while attempt % 2 == 0 and len(levels.values) < _MOST_SOUGHT:
             level, gain = _another_level(levels, clock, sample)
             if gain < NUMBER_COST / 2:
                 break
@@ -321,6 +324,12 @@ def fit_hopping(interval: Values, receiver: Receiver) -> tuple[Renewal, Levels] 
             levels = parted
     levels = _without_sums(levels, thinned(own, AT_ONCE))
     return (_hopping_clock(_even(levels), own), levels) if len(levels.values) > 1 else None
+
+
+def may_lack_levels(levels: Levels) -> bool:
+    """Whether they reach up to their own sums, and are too many to be told from those."""
+    values = levels.values
+    return len(values) > _MOST_LEVELS and values[-1] > _NEARLY_TWICE * values[0]
 
 
 def with_level(
