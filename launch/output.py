@@ -103,6 +103,8 @@ def _readable(record: Record) -> dict[str, str]:
         for name in ("file", "emitter", "sensor", "pulses", "start", "stop")
         if record.get(name) is not None
     }
+    if "start" in cells:
+        del cells["pulses"]  # They are those of the whole train, and not of this segment.
     unit = (record.get("pri") or {}).get("unit") or ""
     for name in ("start_time", "stop_time"):
         if record.get(name) is not None:

@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from trisl_jax.launch.output import readable
 from trisl_jax.launch.tables import WIDTH, print_table
 
 
@@ -39,3 +40,12 @@ def test_rows_that_only_a_long_cell_tells_apart_are_numbered_and_it_stands_once(
     _, second = capsys.readouterr().out.split("\n\n")
     rows = [line.split() for line in second.splitlines() if "─" not in line]
     assert rows == [["#", "RF"], ["1", "r" * 90], ["2", "r" * 90]]
+
+
+def test_a_segment_is_not_shown_with_its_whole_trains_pulses():
+    train = {"file": "a.csv", "pulses": 900}
+    assert readable([train])[0]["pulses"] == "900"
+    rows = readable(
+        [train | {"segments": [{"start": 0, "stop": 300}, {"start": 300, "stop": 900}]}]
+    )
+    assert [(row["start"], row.get("pulses")) for row in rows] == [("0", None), ("300", None)]
