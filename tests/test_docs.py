@@ -49,3 +49,8 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
         assert not anchor or anchor in map(as_anchor, headings)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_tables_fit_a_terminal(page):
+    assert [row for row in re.findall(r"^ *\|.*", PAGES[page], re.M) if len(row) > 120] == []
